@@ -1,0 +1,47 @@
+"""Latent classes of trajectories in longitudinal data.
+
+Names are imported on first use, so that `trajmix --help` does not load the numerical stack.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from trajmix.errors import TrajmixError as TrajmixError
+
+if TYPE_CHECKING:
+    from trajmix import datasets as datasets
+    from trajmix import families as families
+    from trajmix.model.constructors import cpmm as cpmm
+    from trajmix.model.constructors import gmm as gmm
+    from trajmix.model.constructors import lca as lca
+    from trajmix.model.constructors import lcta as lcta
+    from trajmix.model.fit import Fit as Fit
+    from trajmix.model.model import Model as Model
+
+__version__ = "0.1.0"
+
+_MODULES = {
+    "datasets": "datasets",
+    "families": "families",
+}
+_OBJECTS = {
+    "Fit": "model.fit",
+    "Model": "model.model",
+    "cpmm": "model.constructors",
+    "gmm": "model.constructors",
+    "lca": "model.constructors",
+    "lcta": "model.constructors",
+}
+__all__ = ["TrajmixError", *_MODULES, *_OBJECTS]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"trajmix.{_MODULES[name]}")
+    if name in _OBJECTS:
+        return getattr(import_module(f"trajmix.{_OBJECTS[name]}"), name)
+    raise AttributeError(f"module 'trajmix' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

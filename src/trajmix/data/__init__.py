@@ -1,0 +1,1 @@
+"""Files, wide and long layouts, formulas and the validated panel."""
