@@ -1,0 +1,58 @@
+"""The columns that a model uses, taken from the user's table and checked."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from trajmix.data.codes import KEPT, check_codes
+from trajmix.data.frames import Rows, as_frame, find_column
+from trajmix.data.ids import check_ids
+from trajmix.data.limits import check_size
+from trajmix.data.numbers import check_categories, holds_numbers, is_text, to_numbers
+from trajmix.data.times import TimeRules, to_time
+from trajmix.errors import TrajmixError
+
+__all__ = ["as_frame", "find_column", "long_columns"]
+
+
+def long_columns(
+    data: object, *, id: str, time: str, used: Sequence[str], numeric: Sequence[str], outcomes: Sequence[str]
+) -> pd.DataFrame:
+    """A new frame of `id`, `time` and the `used` columns under those names, with the same rows and a RangeIndex.
+
+    Time and the `numeric` columns are float64. Other numbers are too; text and categories stay as they are.
+    Stray text, infinity, a missing id and an undeclared missing-value code are refused by column and row.
+    """
+    if id == time:
+        raise TrajmixError(f'"{id}" cannot be both the id and the time. Name a different column for each.')
+    frame = as_frame(data, id=id, time=time, outcome=outcomes[0] if outcomes else "y")
+    names = [name for name in dict.fromkeys([*outcomes, *used, *numeric]) if name not in (id, time)]
+    check_size(len(frame), len(names) + 2)
+    ids = _column(frame, id)
+    rows = Rows(frame.index, ids)
+    given = {name: _column(frame, name) for name in names}
+    columns = {time: to_time(_column(frame, time), ids, TimeRules(), [])}
+    columns |= {name: _values(column, name in numeric, rows) for name, column in given.items()}
+    check_ids(ids, list(columns.values()))
+    for name, values in columns.items():
+        if values.dtype == float:
+            check_codes(values, name, rows, frame.attrs, is_time=name == time)
+    result = pd.DataFrame({id: ids.array, **columns})
+    if KEPT in frame.attrs:
+        result.attrs[KEPT] = frame.attrs[KEPT]
+    return result
+
+
+def _column(frame: pd.DataFrame, name: str) -> pd.Series:
+    if name in frame.index.names and name not in frame.columns:
+        return pd.Series(frame.index.get_level_values(name), index=frame.index, name=name)
+    return frame[find_column(frame, name)]
+
+
+def _values(column: pd.Series, numeric: bool, rows: Rows) -> Any:
+    if numeric or holds_numbers(column):
+        return to_numbers(column, rows)
+    if is_text(column):
+        check_categories(column, rows)
+    return column.array

@@ -1,0 +1,80 @@
+"""Dates from text. The order of day and month is taken from the data or from the user, never guessed."""
+
+import numpy as np
+import pandas as pd
+
+from trajmix.arrays import Array
+from trajmix.data.frames import Rows
+from trajmix.errors import TrajmixError
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+_MONTH = (
+    "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)"
+)
+_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d{4}-\d\d"
+_YEAR_LAST = r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)((?:,? .*)?)"
+_NAMED_MONTH = rf"(?i)([a-z]+,? )?(\d\d?(st|nd|rd|th)?\W*{_MONTH}\W*\d\d|{_MONTH}\W*(\d\d?\w*\W+\d\d|\d{{4}})).*"
+
+
+def looks_like_dates(text: pd.Series) -> bool:
+    """Whether most of these distinct texts are spelt like dates."""
+    sample = text.head(1000)
+    return bool(
+        np.any([sample.str.fullmatch(form) for form in (_YEAR_FIRST, _YEAR_LAST, _NAMED_MONTH)], 0).mean() >= 0.5
+    )
+
+
+def compact_dates(values: Array) -> pd.Series | None:
+    """The dates that numbers such as 20240131 spell, if all of them do."""
+    if not len(values) or not 19000101 <= np.fmin.reduce(values) <= np.fmax.reduce(values) <= 21001231:
+        return None
+    dates = pd.to_datetime(pd.Series(values), format="%Y%m%d", errors="coerce")
+    return dates if dates.count() == np.count_nonzero(values % 1 == 0) == np.count_nonzero(~np.isnan(values)) else None
+
+
+def parse_dates(column: pd.Series, order: str | None, rows: Rows) -> pd.Series:
+    """A column of text as instants in UTC."""
+    if order is not None and order not in DATE_ORDERS:
+        raise TrajmixError(f'The date order "{order}" is not one of {", ".join(DATE_ORDERS)}.')
+    codes, distinct = pd.factorize(column)
+    text = pd.Series(distinct)
+    year_last = text.str.fullmatch(_YEAR_LAST)
+    spelt_out = text.where(text.str.fullmatch(_YEAR_FIRST) | text.str.fullmatch(_NAMED_MONTH))
+    if year_last.any():
+        spelt_out[year_last] = _year_first(text[year_last], order, str(column.name))
+    dates = pd.Series(_instants(spelt_out).array.take(codes, allow_fill=True), index=column.index)
+    if (unread := dates.isna().to_numpy() & (codes >= 0)).any():
+        raise TrajmixError(
+            f'"{column.name}" holds "{column.iloc[int(unread.argmax())]}" in {rows.first(unread)}, which is not a date '
+            "like the others. Correct it, declare it with --missing, or check --date-order (date_order= in tm.read)."
+        )
+    return dates
+
+
+def _instants(text: pd.Series) -> pd.Series:
+    dates = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce").dt.as_unit("us")
+    # SAS joins the time of day to the date with a colon. A year that comes first is followed by the month.
+    others = text[dates.isna()].str.replace(r"([A-Za-z]\d{2,4}):", r"\1 ", regex=True)
+    others = others.mask(others.str.match(r"\d{4}\W(1[3-9]|[2-9]\d)"))
+    return dates.fillna(pd.to_datetime(others, format="mixed", utc=True, errors="coerce").dt.as_unit("us"))
+
+
+def _year_first(text: pd.Series, order: str | None, name: str) -> pd.Series:
+    parts = text.str.extract(_YEAR_LAST)
+    fields = parts[[0, 1, 2]].astype(int)
+    if order is None:
+        day_first, month_first = (fields[0] > 12).sum(), (fields[1] > 12).sum()
+        if not day_first and not month_first and (differs := fields[0] != fields[1]).any():
+            raise TrajmixError(
+                f'The dates in "{name}", such as "{text[differs].iloc[0]}", may have the day or the month first. '
+                "Say which with --date-order dmy or --date-order mdy (date_order= in tm.read)."
+            )
+        order = "dmy" if day_first >= month_first else "mdy"
+    year, month, day = (fields[order.index(letter)] for letter in "ymd")
+    if year.max() < 100:
+        # The century that keeps the study shortest: 98, 99 and 01 are four years, as are 67, 68 and 70.
+        years = np.unique(year)
+        start = years[np.diff(years, prepend=years[-1] - 100).argmax()]
+        year = (year - start) % 100 + start + (1900 if start > 50 else 2000)
+    month_text, day_text = (part.astype("str").str.zfill(2) for part in (month, day))
+    return year.astype("str") + "-" + month_text + "-" + day_text + parts[3].str.lstrip(",")

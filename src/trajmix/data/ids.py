@@ -1,0 +1,69 @@
+"""Subject ids, which stay exactly as they were typed."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from trajmix.data.frames import Rows, find_column, loose
+from trajmix.data.numbers import MISSING_TEXT, is_text
+from trajmix.errors import TrajmixError
+
+EXACT_FLOAT = 2**53  # from here on, a float cannot tell neighbouring whole numbers apart
+_ID_NAME = r"(subj(ect)?|usubj|participant|patient|pat|person|respondent|case|record|study|child|[ps])?(id|no|nr|code)?"
+_ID_SUFFIX = r".*([_ .](id|Id|ID)|[a-z](Id|ID))"
+_PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
+
+
+def id_columns(frame: pd.DataFrame, id: str | None) -> list[Any]:
+    """The id column or, when none is named, every column whose name suggests an id."""
+    if id is not None:
+        return [find_column(frame, id)]
+    return [label for label in frame.columns if _suggests_id(str(label))]
+
+
+def _suggests_id(name: str) -> bool:
+    return len(name) > 1 and bool(re.fullmatch(_ID_NAME, loose(name)) or re.fullmatch(_ID_SUFFIX, name))
+
+
+def ids_as_typed(column: pd.Series) -> pd.Series:
+    """Ids from a file: integers where that changes no character of any id, and text otherwise."""
+    if column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < EXACT_FLOAT) | column.isna()).all():
+        return column.astype("Int64" if column.hasnans else "int64")
+    if not is_text(column):
+        return column
+    codes, distinct = pd.factorize(column.astype("str"))
+    text = pd.Series(distinct).str.strip()
+    missing = text.isin(MISSING_TEXT)
+    if (text.str.fullmatch(_PLAIN_INTEGER) | missing).all():
+        ids = text.mask(missing).astype("int64[pyarrow]").astype("Int64")
+    else:
+        ids = text.mask(text.isin(["", "."]))  # among other text, "NA" is somebody's initials
+    typed = pd.Series(ids.array.take(codes, allow_fill=True), index=column.index, name=column.name)
+    return typed.astype("int64") if typed.dtype == "Int64" and not typed.hasnans else typed
+
+
+def check_ids(ids: pd.Series, others: list[Any]) -> None:
+    """Refuse ids that have lost digits, and a row that has no id but a value in one of the `others` columns."""
+    rows = Rows(ids.index)
+    absent = np.asarray(pd.isna(ids.array))
+    rounded = np.zeros(1, bool)
+    if ids.dtype.kind == "f":
+        exact = 2**24 if ids.dtype == np.float32 else EXACT_FLOAT
+        rounded = np.abs(ids.to_numpy(float, na_value=np.nan)) >= exact
+    elif is_text(ids):
+        text = ids.astype("str")
+        absent = absent | (text.str.strip() == "").to_numpy(bool)
+        if text.str.contains("+", regex=False).any():
+            rounded = text.str.fullmatch(r"\d[.,]\d+[eE]\+\d\d").to_numpy(bool)
+    if rounded.any():
+        raise TrajmixError(
+            f'The id {ids.iloc[int(rounded.argmax())]} in "{ids.name}", {rows.first(rounded)}, was stored as a rounded '
+            "number, so different subjects may share it. Export the ids again as text."
+        )
+    if absent.any() and (orphans := absent & np.any([np.asarray(pd.notna(other)) for other in others], axis=0)).any():
+        raise TrajmixError(
+            f'"{ids.name}" is missing in {rows.first(orphans)}, where there are data. '
+            "Fill in the id on every row, or remove those rows."
+        )

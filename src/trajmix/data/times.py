@@ -1,0 +1,127 @@
+"""Time as a number, from numbers, dates, durations or ordered labels."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from trajmix.arrays import Array
+from trajmix.data.dates import compact_dates, looks_like_dates, parse_dates
+from trajmix.data.frames import Rows, loose, quoted
+from trajmix.data.numbers import MISSING_TEXT, Spellings, holds_numbers, to_numbers
+from trajmix.errors import TrajmixError
+
+SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
+SECONDS |= {"months": 2629800, "years": 31557600}  # a year is 365.25 days, and a month a twelfth of that
+_UNIT_WORDS = {word: unit for unit in SECONDS for word in (unit, unit[:-1])}
+_UNIT_WORDS |= {"min": "minutes", "h": "hours", "hr": "hours", "d": "days", "w": "weeks", "wk": "weeks"}
+_UNIT_WORDS |= {"mo": "months", "y": "years", "yr": "years"}
+_BASELINE = {"baseline", "base", "bl"}
+# A hyphen that follows a letter joins ("visit-1"); any other is a minus sign ("Week -1").
+_LABEL = re.compile(r"(\D*?)((?:(?<![^\W_])-)?\d+(?:[.,]\d+)?)(\D*)")
+
+
+@dataclass(frozen=True)
+class TimeRules:
+    """What the user said about time: the unit for dates, their order, and the number for each label."""
+
+    unit: str = "days"
+    date_order: str | None = None
+    labels: Mapping[str, float] | None = None
+
+    @property
+    def step(self) -> pd.Timedelta:
+        if self.unit not in _UNIT_WORDS:
+            raise TrajmixError(f'The time unit "{self.unit}" is not one of {", ".join(SECONDS)}.')
+        return pd.Timedelta(seconds=SECONDS[_UNIT_WORDS[self.unit]])
+
+
+def to_time(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
+    """The column as float64. What was inferred on the way is added to `notes`."""
+    rows = Rows(column.index, ids)
+    if holds_numbers(column) and rules.labels is None:
+        values = to_numbers(column, rows)
+        dates = compact_dates(values)
+        return values if dates is None else _since_baseline(dates.rename(column.name), ids, rules, notes)
+    if column.dtype.kind == "M":
+        return _since_baseline(column, ids, rules, notes)
+    if column.dtype.kind == "m":
+        notes.append(f'"{column.name}" holds durations, now in {rules.unit}.')
+        return (column.astype("timedelta64[us]") / rules.step).to_numpy(float)
+    text = column.astype("str").str.strip()
+    text = text.mask(text.isin(MISSING_TEXT))
+    if rules.labels is None:
+        if looks_like_dates(text.head(100_000).dropna().drop_duplicates()):
+            return _since_baseline(parse_dates(text, rules.date_order, rows).rename(column.name), ids, rules, notes)
+        if (spellings := Spellings(text)).marks() or spellings.meant_as_numbers():
+            return to_numbers(text, rows)
+    return _from_labels(text, _stated_order(column), rules, notes)
+
+
+def _since_baseline(dates: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
+    instants = pd.to_datetime(dates, utc=True).astype("datetime64[us, UTC]")
+    baseline = instants.groupby(pd.factorize(ids)[0]).transform("min")
+    notes.append(f'"{dates.name}" holds dates, now {rules.unit} since each subject\'s first date (see --time-unit).')
+    return ((instants - baseline) / rules.step).to_numpy(float)
+
+
+def _stated_order(column: pd.Series) -> list[str] | None:
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
+        return [str(label).strip() for label in column.dtype.categories]
+    return None
+
+
+def _from_labels(text: pd.Series, order: list[str] | None, rules: TimeRules, notes: list[str]) -> Array:
+    labels = order or list(text.dropna().unique())
+    times = label_times(labels, rules.labels)
+    if order and rules.labels is None and (times is None or times != sorted(set(times))):
+        times = [float(position) for position in range(len(order))]
+    if times is None:
+        raise TrajmixError(
+            f'The labels in "{text.name}" ({quoted(labels, 8)}) do not say when each visit was. Give a time for each, '
+            f'as in --times "{labels[0]}=0,..." (times={{"{labels[0]}": 0, ...}} in tm.read).'
+        )
+    notes.append(f'"{text.name}" holds labels: {describe_times(labels, times)}.')
+    return text.map(dict(zip(labels, times, strict=True))).to_numpy(float)
+
+
+def describe_times(labels: Sequence[object], times: Sequence[float]) -> str:
+    """Such as "Week 0 = 0, Week 4 = 4", in order of time."""
+    pairs = [f"{label} = {time:g}" for time, label in sorted(zip(times, map(str, labels), strict=True))]
+    return ", ".join(pairs if len(pairs) <= 10 else [*pairs[:5], "...", pairs[-1]])
+
+
+def label_times(labels: Sequence[str], given: Mapping[str, float] | None = None) -> list[float] | None:
+    """The time of each label, as `given` or as the labels spell it. None if any of them is in doubt."""
+    if given is not None:
+        times = {_label_key(label): float(time) for label, time in given.items()}
+        keys = [_label_key(label) for label in labels]
+        return [times[key] for key in keys] if times.keys() >= set(keys) else None
+    numbered = [label for label in labels if loose(label) not in _BASELINE]
+    numbers = _spelt_numbers(numbered)
+    # Beside "Week 0" or "Week -2", a baseline need not be at 0.
+    if numbers is None or (len(numbered) < len(labels) and min(numbers, default=1) <= 0):
+        return None
+    spelt = dict(zip(numbered, numbers, strict=True))
+    return [spelt.get(label, 0.0) for label in labels]
+
+
+def _label_key(label: object) -> str:
+    return loose(label).removesuffix(".0")
+
+
+def _spelt_numbers(labels: list[str]) -> list[float] | None:
+    matches = [match for label in labels if (match := _LABEL.fullmatch(label))]
+    if len(matches) < len(labels):
+        return None
+    numbers = [float(match[2].replace(",", ".")) for match in matches]
+    words = [re.sub(r"[-.]", "", loose(match[1] + match[3])) for match in matches]
+    if len(set(words)) <= 1:
+        return numbers
+    if not _UNIT_WORDS.keys() >= set(words):
+        return None
+    seconds = [SECONDS[_UNIT_WORDS[word]] for word in words]  # mixed units are put in the smallest of them
+    smallest = min(seconds)
+    return [number * length / smallest for number, length in zip(numbers, seconds, strict=True)]
