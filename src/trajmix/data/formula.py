@@ -17,13 +17,14 @@ import pandas as pd
 from trajmix.arrays import Array, Index
 from trajmix.data.formula_factors import Categories, Column, Factor, Level
 from trajmix.data.formula_factors import quote as quote
-from trajmix.data.formula_syntax import Term, parse
+from trajmix.data.formula_syntax import Term, parse, parse_outcome
 from trajmix.data.formula_syntax import split_outcome as split_outcome
 from trajmix.data.formula_transforms import State
 from trajmix.data.formula_values import Evaluator, Rows, as_level, column, is_categorical, listing
 from trajmix.errors import TrajmixError
 
 MAX_COLUMNS = 500
+_PREVIEW_ROWS = 10_000
 
 # Columns that are the product of some factors. A factor's flag says that its reference level is left out.
 Block = tuple[tuple[Factor, bool], ...]
@@ -160,6 +161,7 @@ def learn(text: str, frame: pd.DataFrame, *, after: str | None = None) -> tuple[
 
     With `after`, the terms continue that formula: no intercept is implied, and nothing that it spans is repeated.
     """
+    _refuse_continuous_categories(text, frame)
     rows = _rows(text, frame)
     if not rows.size:
         raise TrajmixError(f'There are no rows to compute "{text}" from. Check the data for missing values.')
@@ -188,14 +190,8 @@ def columns_of(text: str) -> tuple[str, ...]:
 
 def outcome_values(text: str, frame: pd.DataFrame) -> pd.Series:
     """A formula's left-hand side. A bare column comes back as it is, and missing values stay missing."""
-    match parse(text, intercept=False):
-        case ((factor,),) if not (factor.categories or factor.learned):
-            columns = {name: column(frame, name) for name in factor.columns}
-        case _:
-            raise TrajmixError(
-                f'The outcome "{text}" must be one column, or a fixed function such as log(y) or I(y / 10). '
-                "Compute anything else as a column first."
-            )
+    factor = parse_outcome(text)
+    columns = {name: column(frame, name) for name in factor.columns}
     if isinstance(factor.node, Column):
         return columns[factor.node.name]
     present = np.logical_and.reduce([series.notna().to_numpy() for series in columns.values()])
@@ -213,6 +209,15 @@ def _factors(text: str) -> tuple[Factor, ...]:
 
 def _rows(text: str, frame: pd.DataFrame) -> Rows:
     return Rows.of({name: column(frame, name) for name in columns_of(text)}, len(frame))
+
+
+def _refuse_continuous_categories(text: str, frame: pd.DataFrame) -> None:
+    """The first rows show up C() of a continuous column, where hashing millions of its values takes seconds."""
+    if len(frame) > 10 * _PREVIEW_ROWS:
+        head = frame.head(_PREVIEW_ROWS)
+        for factor in _factors(text):
+            if _is_categorical(factor, head) and not factor.learned:
+                Evaluator(factor, _rows(text, head), {}).categories()
 
 
 def _label(factors: Iterable[Factor]) -> str:

@@ -111,6 +111,14 @@ def unmask(code: str) -> str:
     return re.sub(r"_(column|string)_[0-9a-f]*", lambda found: show[found[1]](_masked_text(found[0])), code)
 
 
+def is_one_factor(code: str) -> bool:
+    """Whether masked code is a single name or call. As terms, `y - 1` would also come to one factor."""
+    try:
+        return isinstance(ast.parse(code, mode="eval").body, ast.Name | ast.Call)
+    except SyntaxError:
+        return False
+
+
 def read_factor(code: str) -> Factor:
     """Check one masked factor against the allow-list. Nothing is run."""
     tree = ast.parse(code, mode="eval").body
@@ -132,7 +140,7 @@ def _factor(tree: ast.expr) -> Factor:
             return Factor(basis.label, basis, basis=basis.transform.width)
     node = _node(tree)
     if isinstance(tree, ast.Name) and isinstance(node, Column):
-        looks_like_a_term = re.search(r"^Intercept$|[:(\[`]", node.name)
+        looks_like_a_term = re.search(r"^(Intercept)?$|[:(\[`]", node.name)
         return Factor(f"`{node.name}`" if looks_like_a_term else node.name, node)
     return Factor(_label(tree), node)
 
@@ -151,7 +159,7 @@ def _node(tree: ast.expr, depth: int = 0) -> Node:
             value = _literal(tree)
             return value if isinstance(value, str) else float(value)
         case ast.BinOp(op=ast.BitXor()):
-            raise TrajmixError(f"write a power with ** and not ^, as in {_label(tree).replace(' ^ ', '**')}.")
+            raise TrajmixError(f"write a power with ** and not ^, as in I({_label(tree).replace(' ^ ', '**')}).")
         case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right) if not (_is_condition(left) and _is_condition(right)):
             raise TrajmixError("& and | join comparisons in parentheses, as in I((a > 1) & (b < 2)).")
         case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from trajmix.data.formula_factors import CONSTANTS, Factor, mask, read_factor, unmask
+from trajmix.data.formula_factors import CONSTANTS, Factor, is_one_factor, mask, read_factor, unmask
 from trajmix.errors import TrajmixError
 
 MAX_LENGTH = 5000
@@ -26,6 +26,7 @@ _PIECE = re.compile(
     re.VERBOSE,
 )
 _NO_INTERCEPT = "_start"  # stands first where "1" otherwise would, so that a leading minus always has a left side
+_NO_BAR = 'Random effects do not go after a |. Give them separately, as in random="1 + time".'
 _BACKTICKS = "A column name with spaces or symbols goes in `backticks`."
 
 
@@ -41,27 +42,49 @@ def split_outcome(formula: str) -> tuple[str, str]:
 @lru_cache(maxsize=1024)
 def parse(text: str, *, intercept: bool = True) -> tuple[Term, ...]:
     """The checked terms of one side of a formula, as written. `intercept` says whether one is implied."""
-    from formulaic.errors import FormulaParsingError  # slow to import
-    from formulaic.parser import DefaultFormulaParser
-
-    masked = "".join(map(_masked, _pieces(text)))
-    if not masked.strip():
-        raise TrajmixError('A formula is empty. Write "1" for an intercept alone.')
+    tree = _tree(text, "1" if intercept else _NO_INTERCEPT)
+    factors: dict[str, Factor] = {}
     try:
-        tree: Any = DefaultFormulaParser(include_intercept=False).get_ast(
-            f"{'1' if intercept else _NO_INTERCEPT} + {masked}"
-        )
-        factors: dict[str, Factor] = {}
         _check(tree, factors)
-        products = [[factor.expr for factor in term.factors] for term in tree.to_terms()]
-    except (FormulaParsingError, SyntaxError, RecursionError, MemoryError):  # the last two: nested too deeply to parse
-        raise TrajmixError(
-            f'Cannot read the formula "{text}". Check its parentheses, and join terms with +. {_BACKTICKS}'
-        ) from None
+    except RecursionError:
+        raise TrajmixError("A formula has too many operations. Shorten it.") from None
+    products = [[factor.expr for factor in term.factors] for term in tree.to_terms()]
     terms = [tuple(factors[code] for code in codes if code != "1") for codes in products if _NO_INTERCEPT not in codes]
     if any(len(term) > MAX_ORDER for term in terms):
         raise TrajmixError(f'"{text}" has an interaction of more than {MAX_ORDER} variables. Simplify it.')
     return tuple(dict.fromkeys(terms))
+
+
+@lru_cache(maxsize=1024)
+def parse_outcome(text: str) -> Factor:
+    """The one factor of a left-hand side. It learns nothing from the data, so new data share its scale."""
+    parse(text)  # for its errors
+    code = _mask(text).strip()
+    factor = read_factor(code) if is_one_factor(code) else None
+    if factor is None or factor.categories or factor.learned:
+        raise TrajmixError(
+            f'The outcome "{text}" must be one column, or a fixed function such as log(y) or I(y - 1). '
+            "Compute anything else as a column first."
+        )
+    return factor
+
+
+def _tree(text: str, start: str) -> Any:
+    """formulaic's tree of operators for the masked text, with no product expanded yet."""
+    from formulaic.errors import FormulaParsingError  # slow to import
+    from formulaic.parser import DefaultFormulaParser
+
+    masked = _mask(text)
+    if not masked.strip():
+        raise TrajmixError('A formula is empty. Write "1" for an intercept alone.')
+    try:
+        return DefaultFormulaParser(include_intercept=False).get_ast(f"{start} + {masked}")
+    # formulaic raises AttributeError for "([)", and the last two come from nesting too deep for Python's parser.
+    except (FormulaParsingError, SyntaxError, AttributeError, RecursionError, MemoryError):
+        remedy = _NO_BAR if "|" in masked else _BACKTICKS
+        raise TrajmixError(
+            f'Cannot read the formula "{text}". Check its parentheses, and join terms with +. {remedy}'
+        ) from None
 
 
 def _pieces(text: str) -> Iterator[re.Match[str]]:
@@ -70,6 +93,10 @@ def _pieces(text: str) -> Iterator[re.Match[str]]:
     if len(text) > MAX_LENGTH:
         raise TrajmixError(f"A formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}. Shorten it.")
     return _PIECE.finditer(text)
+
+
+def _mask(text: str) -> str:
+    return "".join(map(_masked, _pieces(text)))
 
 
 def _masked(piece: re.Match[str]) -> str:
@@ -92,7 +119,7 @@ def _masked(piece: re.Match[str]) -> str:
 
 
 def _check(tree: Any, factors: dict[str, Factor]) -> tuple[int, set[str]]:
-    """Collect the tree's factors. Returns a bound on its number of terms, found without expanding it, and its leaves."""
+    """Collect the tree's factors. Returns a bound on its number of terms, without expanding it, and its leaves."""
     if not hasattr(tree, "operator"):
         _check_leaf(tree.token, factors)
         return 1, {tree.token}
@@ -125,7 +152,7 @@ def _misused(symbol: str, operands: list[Any]) -> str:
         power = "**".join(written if len(written) == 2 else ["time", "2"])
         return f"In a formula, {symbol} does not raise to a power. Write I({power}), or a*b for an interaction."
     if symbol == "|":
-        return 'A formula cannot contain |. Give random effects separately, as in random="1 + time".'
+        return _NO_BAR
     if symbol in ("+", "-"):
         return 'A sign or a 0 is out of place in a formula. To drop the intercept, begin with "0 +".'
     return f"Terms are joined by +, -, : and *. Put arithmetic in I(), as in I(a {symbol} b)."

@@ -37,7 +37,9 @@ class Rows:
     def _split_by(self, name: str, series: pd.Series) -> "Rows":
         codes, uniques = pd.factorize(series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array)
         if codes.min(initial=0) < 0:
-            raise TrajmixError(f'"{name}" is missing in row {series.index[codes.argmin()]}. Fill or drop such rows.')
+            raise TrajmixError(
+                f'"{name}" is missing in row {series.index[int(codes.argmin())]}. Fill or drop such rows.'
+            )
         values = _plain(uniques)
         if not self.values:
             return Rows({name: values}, codes, len(values))
@@ -69,7 +71,7 @@ class Evaluator:
             codes, uniques = pd.factorize(self._value(self.factor.node))
         if len(uniques) > MAX_LEVELS:
             raise TrajmixError(
-                f"{self.factor.label} is categorical with {len(uniques):,} levels, and the limit is {MAX_LEVELS}. "
+                f"{self.factor.label} is categorical, and has more than {MAX_LEVELS} levels. "
                 "Group its values, or use it as a numeric column without C()."
             )
         return codes, [as_level(value) for value in uniques]
@@ -94,10 +96,8 @@ class Evaluator:
         values = self._value(node)
         if values.dtype == object:
             position = next((i for i, value in enumerate(values) if not _reads_as_number(value)), 0)
-            raise TrajmixError(
-                f"{self.factor.label} needs numbers, but found text or dates ({self.rows.describe(self.factor, position)}). "
-                "Convert the column to numbers."
-            )
+            where = self.rows.describe(self.factor, position)
+            raise TrajmixError(f"{self.factor.label} needs numbers, not text or dates ({where}). Convert the column.")
         return values.astype(float, copy=False)
 
     def _comparable(self, arguments: Sequence[Node]) -> list[Values]:
