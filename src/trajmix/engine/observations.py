@@ -1,0 +1,74 @@
+"""One outcome's rows, sorted by subject and time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trajmix.arrays import Array, Index
+from trajmix.data.formula import Design
+from trajmix.data.segments import fingerprints, offsets_of, rows_of
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Data sets in a batch share everything but `y`."""
+
+    y: Array  # (D, rows), or (1, rows) when the data sets differ only in their weights
+    counts: Index  # (n,) rows of each subject; may be zero when there are other outcomes
+    time: Array  # (rows,)
+    wave: Index  # (rows,), -1 at own visit times
+    curve: Design  # m columns, orthonormal over the rows
+    random: Design  # q columns
+    extras: Mapping[str, Design] = field(default_factory=dict)  # what a family needs: trials, exposure, ...
+
+    @cached_property
+    def offsets(self) -> Index:
+        """(n + 1,): subject i has rows offsets[i] to offsets[i + 1]."""
+        return offsets_of(self.counts)
+
+    @cached_property
+    def subject(self) -> Index:
+        """(rows,)"""
+        return np.arange(len(self.counts)).repeat(self.counts)
+
+    @cached_property
+    def visit(self) -> Index:
+        """(rows,): each row's place among its subject's, from zero."""
+        return np.arange(len(self.time)) - self.offsets[:-1].repeat(self.counts)
+
+    def rows(self, subjects: slice) -> slice:
+        return slice(self.offsets[subjects.start], self.offsets[subjects.stop])
+
+    def take(self, subjects: Index) -> "Observations":
+        rows = rows_of(self.offsets, subjects)
+        return Observations(
+            self.y[:, rows],
+            self.counts[subjects],
+            self.time[rows],
+            self.wave[rows],
+            Design(self.curve.values, self.curve.row[rows]),
+            Design(self.random.values, self.random.row[rows]),
+            {name: Design(design.values, design.row[rows]) for name, design in self.extras.items()},
+        )
+
+    def fingerprints(self) -> NDArray[np.uint64]:
+        """(n,): equal for subjects whose rows are identical in the first data set."""
+        designs = [design.row for design in (self.curve, self.random, *self.extras.values())]
+        return fingerprints(self.offsets, [self.y[0], self.time, self.wave, *designs])
+
+    def padded(self, values: NDArray[Any], subjects: slice, slot: Index, slots: int) -> NDArray[Any]:
+        """Spread the subjects' `values` (..., their rows) over (..., slots, subjects), with zeros in empty slots."""
+        rows, count = self.rows(subjects), subjects.stop - subjects.start
+        spread = np.zeros((*values.shape[:-1], slots * count), values.dtype)
+        subject = np.arange(count).repeat(self.counts[subjects])
+        spread[..., slot[rows] * count + subject] = values
+        return spread.reshape(*values.shape[:-1], slots, count)
+
+    def by_wave(self, values: Array, waves: int) -> Array:
+        """The mean of `values` (rows, columns) at each wave: (waves, columns)."""
+        totals = [np.bincount(self.wave, column, waves) for column in values.T]
+        return np.reshape(totals, (-1, waves)).T / np.bincount(self.wave, minlength=waves).clip(1)[:, None]

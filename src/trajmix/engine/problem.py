@@ -1,0 +1,127 @@
+"""A mixture model with its data, for any number of classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from trajmix.arrays import Array, Index, Mask
+from trajmix.data.segments import mixed, run_starts
+from trajmix.engine.layout import Density, Layout
+from trajmix.engine.layouts.prior import Prior, log_prior
+from trajmix.engine.observations import Observations
+from trajmix.engine.tying import Block, Sharing, Tying
+
+
+@dataclass(frozen=True)
+class Term:
+    """One outcome's density, and how classes share its parameters."""
+
+    density: Density
+    curve: tuple[Block, ...]  # with bases over the curve's parameters alone
+    by_class: frozenset[str]
+    groups: tuple[int, ...] | None = None  # see `Block.groups`
+
+    @property
+    def curve_size(self) -> int:
+        return len(self.curve[0].basis)
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        parts, own = np.array(self.density.parts), np.eye(self.curve_size + len(self.density.parts))
+        blocks = [replace(block, basis=own[:, : self.curve_size] @ block.basis) for block in self.curve]
+        for part in dict.fromkeys(self.density.parts):
+            freed = Sharing.CONTRAST if part == "random_scale" else Sharing.BY_CLASS  # G itself sets the overall scale
+            basis = own[:, self.curve_size :][:, parts == part]
+            blocks.append(Block(basis, freed if part in self.by_class else Sharing.SHARED))
+        return [replace(block, groups=self.groups) for block in blocks]
+
+    @property
+    def shared(self) -> bool:
+        return self.by_class.isdisjoint(self.density.parts)
+
+
+def tie(terms: Sequence[Term], membership_size: int, classes: int) -> Tying:
+    """The outcomes' parameters in order, then those of the class prior."""
+    return Tying([*(term.blocks for term in terms), [Block(np.eye(membership_size), Sharing.CONTRAST)]], classes)
+
+
+@dataclass(frozen=True)
+class Problem:
+    terms: tuple[Term, ...]
+    observations: tuple[Observations, ...]  # one for each term
+    membership: Array  # (n, g), orthonormal over the subjects
+    weights: Array | None = None  # (D or 1, n)
+    known: Index | None = None  # (n,) the class of each subject, or -1 where it is unknown
+
+    @property
+    def subjects(self) -> int:
+        return len(self.membership)
+
+    @property
+    def data_sets(self) -> int:
+        return max(len(self.weights_or_ones), *(len(observations.y) for observations in self.observations))
+
+    @cached_property
+    def weights_or_ones(self) -> Array:
+        return np.ones((1, self.subjects)) if self.weights is None else self.weights
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether classes are interchangeable, so that a solution for K - 1 is a start for K."""
+        return self.known is None and all(block.symmetric for term in self.terms for block in term.blocks)
+
+    @cached_property
+    def layouts(self) -> list[Layout]:
+        outcomes = zip(self.terms, self.observations, strict=True)
+        return [
+            *(term.density.layout(observations, self.weights, term.shared) for term, observations in outcomes),
+            Prior(self.membership, self.weights_or_ones, self.known),
+        ]
+
+    def tying(self, classes: int) -> Tying:
+        return tie(self.terms, self.membership.shape[1], classes)
+
+    def take(self, subjects: Index) -> "Problem":
+        return Problem(
+            self.terms,
+            tuple(observations.take(subjects) for observations in self.observations),
+            self.membership[subjects],
+            None if self.weights is None else self.weights[:, subjects],
+            None if self.known is None else self.known[subjects],
+        )
+
+    def merged(self) -> "Problem":
+        """The same likelihood, with neighbouring identical subjects merged into weights."""
+        if any(len(observations.y) > 1 for observations in self.observations):
+            return self
+        probe = self.observations[0].y[0, :2000]
+        if len(np.unique(probe)) > 0.5 * len(probe):  # a continuous outcome has no identical subjects to find
+            return self
+        columns = [observations.fingerprints() for observations in self.observations]
+        known = [] if self.known is None else [self.known]
+        first = run_starts(mixed([*columns, *np.ascontiguousarray(self.membership.T), *known], self.subjects))
+        if len(first) > 0.9 * self.subjects:
+            return self
+        return replace(self.take(first), weights=np.add.reduceat(self.weights_or_ones, first, axis=1))
+
+    def collapsed(self, local: Array, sizes: Array, where: Sequence[slice]) -> Mask:
+        """(K, B): classes that have collapsed in any outcome."""
+        outcomes = zip(self.terms, self.observations, where, strict=False)
+        return np.any([term.density.collapsed(rows, local[..., own], sizes) for term, rows, own in outcomes], axis=0)
+
+    def simulate(
+        self, local: Array, rng: np.random.Generator, data_sets: int = 1, classes: Index | None = None
+    ) -> tuple["Problem", Index]:
+        """New outcomes at the same visits from parameters (K, size), and the subjects' classes (D, n)."""
+        where = self.tying(len(local)).terms
+        if classes is None:
+            prior = np.exp(log_prior(local[:, None, where[-1]], self.membership.T[None]))
+            classes = (prior.cumsum(axis=0)[:-1] < rng.random((data_sets, self.subjects))).sum(axis=0)
+            classes = classes if self.known is None else np.where(self.known < 0, classes, self.known)
+        drawn = tuple(
+            replace(rows, y=term.density.draw(rows, local[:, own], classes, rng))
+            for term, rows, own in zip(self.terms, self.observations, where, strict=False)
+        )
+        return replace(self, observations=drawn), classes

@@ -1,0 +1,34 @@
+"""A parameter as users read it, with the scale on which its interval is symmetric."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from trajmix.arrays import Array, Mask
+
+
+@dataclass(frozen=True)
+class Scale:
+    """A map from a parameter's range onto the real line."""
+
+    inverse: Callable[[Array], Array]
+    slope: Callable[[Array], Array]
+    forward: Callable[[Array], Array]
+
+
+LINEAR = Scale(lambda x: x, np.ones_like, lambda x: x)
+POSITIVE = Scale(np.exp, lambda x: 1 / x, np.log)
+CORRELATION = Scale(np.tanh, lambda x: 1 / (1 - x * x), np.arctanh)
+PROBABILITY = Scale(lambda x: 1 / (1 + np.exp(-x)), lambda x: 1 / (x * (1 - x)), lambda x: np.log(x / (1 - x)))
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """One parameter on its natural scale."""
+
+    part: str  # "curve", "variance", "correlation", "random", ...: the names that `by_class` takes
+    name: str
+    value: Array  # (class, batch)
+    scale: Scale = LINEAR
+    on_boundary: Mask | bool = False  # broadcasts against `value`
