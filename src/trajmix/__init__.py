@@ -11,6 +11,9 @@ from trajmix.errors import TrajmixError as TrajmixError
 if TYPE_CHECKING:
     from trajmix import datasets as datasets
     from trajmix import families as families
+    from trajmix.data.codes import declare as declare
+    from trajmix.data.read import read as read
+    from trajmix.data.wide import to_long as to_long
     from trajmix.model.constructors import cpmm as cpmm
     from trajmix.model.constructors import gmm as gmm
     from trajmix.model.constructors import lca as lca
@@ -28,9 +31,12 @@ _OBJECTS = {
     "Fit": "model.fit",
     "Model": "model.model",
     "cpmm": "model.constructors",
+    "declare": "data.codes",
     "gmm": "model.constructors",
     "lca": "model.constructors",
     "lcta": "model.constructors",
+    "read": "data.read",
+    "to_long": "data.wide",
 }
 __all__ = ["TrajmixError", *_MODULES, *_OBJECTS]
 

@@ -62,7 +62,11 @@ def check_ids(ids: pd.Series, others: list[Any]) -> None:
             f'The id {ids.iloc[int(rounded.argmax())]} in "{ids.name}", {rows.first(rounded)}, was stored as a rounded '
             "number, so different subjects may share it. Export the ids again as text."
         )
-    if absent.any() and (orphans := absent & np.any([np.asarray(pd.notna(other)) for other in others], axis=0)).any():
+    if (
+        others
+        and absent.any()
+        and (orphans := absent & np.any([np.asarray(pd.notna(other)) for other in others], axis=0)).any()
+    ):
         raise TrajmixError(
             f'"{ids.name}" is missing in {rows.first(orphans)}, where there are data. '
             "Fill in the id on every row, or remove those rows."

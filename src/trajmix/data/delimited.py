@@ -1,0 +1,157 @@
+"""CSV, TSV and whitespace-separated text, as columns of text."""
+
+import csv
+import io
+import re
+from itertools import islice
+
+import pandas as pd
+import pyarrow as pa
+
+from trajmix.data.cells import HEAD_ROWS, Grid, find_header, name_columns
+from trajmix.data.frames import counted
+from trajmix.data.limits import check_size
+from trajmix.data.source import Source
+from trajmix.data.write import unescape
+from trajmix.errors import TrajmixError
+
+DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
+# One accent in a file of digits is no evidence for choosing among all the world's code pages.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_HEAD_BYTES = 2**23
+_SNIFFED_CHARACTERS = 30_000
+
+
+def read_delimited(source: Source, notes: list[str]) -> pd.DataFrame:
+    """The table, indexed by the rows of the file."""
+    data = _utf8(source, notes)
+    text = data[:_HEAD_BYTES].decode(errors="ignore")
+    lines = list(islice(io.StringIO(text, newline=""), 10 * HEAD_ROWS))
+    delimiter = _delimiter(lines, source.delimiter)
+    head, ends = _head(lines, delimiter)
+    skipped, names = find_header(head, source)
+    width = max(len(row) for row in head[max(skipped - 1, 0) :])
+    check_size(max(data.count(b"\n"), 0 if "\n" in text else data.count(b"\r")), width)
+    start = len("".join(lines[: ends[skipped]]).encode())
+    body = _body(data, start, width, delimiter)
+    body.index = pd.RangeIndex(ends[skipped] + 1, ends[skipped] + 1 + len(body))
+    if source.names is None and _has_row_names(names, head[skipped:]):
+        names = ["", *names]
+    _check_widths(body, len(names), delimiter, source)
+    if b"'" in data:
+        body = pd.DataFrame({position: unescape(column) for position, column in body.items()})
+        names = list(unescape(pd.Series(names, dtype="str")))
+    called = {mark: name for name, mark in DELIMITERS.items()}.get(delimiter, f'"{delimiter}"')
+    notes += [f"Columns are separated by a {called}."] if delimiter != "," else []
+    notes += [f"The data start in row {ends[skipped] + 1}."] if skipped > 1 else []
+    return name_columns(body, names, source, notes)
+
+
+def _utf8(source: Source, notes: list[str]) -> bytes:
+    import chardet
+
+    data = source.path.read_bytes()
+    encoding = source.encoding or chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+    if encoding is None:
+        raise TrajmixError(
+            f'"{source.path}" is not text. Save it as CSV, or end its name as its format does, such as .xlsx or .sav.'
+        )
+    if encoding == "ascii" and source.encoding is None:
+        return data
+    try:
+        text = data.decode(encoding)
+    except (LookupError, UnicodeError) as error:
+        raise TrajmixError(
+            f'"{source.path}" cannot be read as {encoding} ({error}). Give its --encoding (encoding= in tm.read).'
+        ) from error
+    notes += [] if encoding.lower().startswith("utf-8") else [f"The text is encoded as {encoding}."]
+    return text.removeprefix("\N{BYTE ORDER MARK}").encode()
+
+
+def _delimiter(lines: list[str], given: str | None) -> str:
+    if given is not None:
+        mark = {**DELIMITERS, "\\t": "\t", "whitespace": " "}.get(given, given)
+        if len(mark.encode()) != 1 or mark in '"\r\n':
+            raise TrajmixError(f'The delimiter must be one character or one of {", ".join(DELIMITERS)}, not "{given}".')
+        return mark
+    import clevercsv
+
+    rows = [line.strip(" \r\n") for line in lines[:HEAD_ROWS] if line.strip()]
+    sample = re.sub(r" ?([,;\t|]) ?", r"\1", re.sub(" +", " ", "\n".join(rows)[:_SNIFFED_CHARACTERS]))
+    dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(DELIMITERS.values()))
+    return (dialect and dialect.delimiter) or ","
+
+
+def _head(lines: list[str], delimiter: str) -> tuple[Grid, list[int]]:
+    """The first rows, and the number of lines that come before each."""
+    plain = [line.replace("\t", " ").strip() + "\n" for line in lines] if delimiter == " " else lines
+    reader = csv.reader(plain, delimiter=delimiter, skipinitialspace=True)
+    try:
+        rows = [(row, reader.line_num) for row in islice(reader, HEAD_ROWS)]
+    except csv.Error as error:
+        raise TrajmixError(f"Row {reader.line_num} cannot be read ({error}). Look for an unclosed quote.") from error
+    return [row for row, _ in rows], [0, *(end for _, end in rows)]
+
+
+def _body(data: bytes, start: int, width: int, delimiter: str) -> pd.DataFrame:
+    """The rows from byte `start` on, as text under the column labels 0, 1, ..."""
+    # Arrow is several times faster, but reads only a strict rectangle, and lets an open quote swallow the rest.
+    quoted = b'"' in data
+    if delimiter != " " and not (quoted and (data.count(b'"') % 2 or delimiter.encode() + b' "' in data)):
+        try:
+            return _strict(pa.py_buffer(data).slice(start), width, delimiter, quoted)
+        except pa.ArrowInvalid:
+            pass
+    stream = io.BytesIO(data)
+    stream.seek(start)
+    try:
+        return pd.read_csv(
+            stream,
+            sep=r"\s+" if delimiter == " " else delimiter,
+            names=range(width),
+            dtype="str",
+            na_filter=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,
+        )
+    except pd.errors.ParserError as error:
+        above = data.count(b"\n", 0, start)
+        cause = re.sub(r"(line|row) (\d+)", lambda at: f"row {int(at[2]) + above + (at[1] == 'row')}", str(error))
+        raise TrajmixError(
+            f"The rows do not line up: {cause.rpartition('error: ')[2].strip()}. Look there for an unclosed quote, "
+            "or for text that holds the delimiter and needs quotes."
+        ) from error
+
+
+def _strict(buffer: pa.Buffer, width: int, delimiter: str, quoted: bool) -> pd.DataFrame:
+    from pyarrow import csv as arrow
+
+    names = [str(position) for position in range(width)]
+    table = arrow.read_csv(
+        pa.BufferReader(buffer),
+        arrow.ReadOptions(column_names=names, block_size=_HEAD_BYTES, use_threads=False),
+        arrow.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False),
+        arrow.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+    )
+    return table.to_pandas(use_threads=False).set_axis(range(width), axis=1)
+
+
+def _has_row_names(names: list[str], rows: Grid) -> bool:
+    """R's write.table begins each row with its quoted name, and has no header cell above those."""
+    rows = [row for row in rows if row]
+    one_more = bool(rows) and all(len(row) == len(names) + 1 and row[-1].strip() for row in rows)
+    return one_more and len({row[0] for row in rows}) == len(rows) and all(row[0].isdigit() for row in rows)
+
+
+def _check_widths(body: pd.DataFrame, width: int, delimiter: str, source: Source) -> None:
+    """Refuse rows whose cells have moved sideways: they would be read under the wrong names."""
+    if source.names is None and body.shape[1] > width and (extra := body[width].str.strip().str.len() > 0).any():
+        raise TrajmixError(
+            f"Row {extra.idxmax()} has more cells than the header's {width} ({counted(int(extra.sum()), 'such row')}). "
+            f'Look there for a number or text that holds "{delimiter}" and needs quotes, or give the --delimiter.'
+        )
+    if delimiter == " " and width <= body.shape[1] and (short := (body[0] != "") & (body[width - 1] == "")).any():
+        raise TrajmixError(
+            f"Row {short.idxmax()} has fewer than {width} cells, and spaces do not show which one is empty. "
+            'Write "." or NA for a missing value, and keep each record on one line.'
+        )

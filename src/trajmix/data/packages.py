@@ -1,0 +1,55 @@
+"""Files that carry their own types: SPSS, Stata, SAS and Parquet."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from trajmix.data.frames import from_arrow, quoted
+from trajmix.data.limits import check_size
+from trajmix.data.source import Source
+from trajmix.errors import TrajmixError
+
+# Suffix: the program's name, and the function of pyreadstat.
+PACKAGES = {
+    ".sav": ("SPSS", "read_sav"),
+    ".zsav": ("SPSS", "read_sav"),
+    ".dta": ("Stata", "read_dta"),
+    ".sas7bdat": ("SAS", "read_sas7bdat"),
+    ".xpt": ("SAS transport", "read_xport"),
+}
+
+
+def read_package(source: Source, notes: list[str]) -> pd.DataFrame:
+    """The file's values. Its user-defined missing codes are missing, and a labelled number stays a number."""
+    import pyreadstat
+
+    program, function = PACKAGES[source.path.suffix.lower()]
+    reader: Callable[..., Any] = getattr(pyreadstat, function)
+    try:
+        _, about = reader(source.path, metadataonly=True, encoding=source.encoding)
+        check_size(about.number_rows or 0, about.number_columns)
+        frame, about = reader(source.path, dates_as_pandas_datetime=True, encoding=source.encoding)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
+        raise TrajmixError(
+            f'"{source.path}" cannot be read as a {program} file ({error}). Save it again, or give its --encoding.'
+        ) from error
+    if labelled := list(about.variable_value_labels):
+        notes.append(f"Value labels of {quoted(labelled)} are not applied; write C(name) to fit numbers as categories.")
+    return frame.infer_objects().set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+
+def read_parquet(source: Source) -> pd.DataFrame:
+    """The file's columns, with those of a named pandas index."""
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    try:
+        with source.path.open("rb") as file:
+            table = parquet.ParquetFile(file)
+            check_size(table.metadata.num_rows, table.metadata.num_columns)
+            frame = from_arrow(table.read())
+    except pa.ArrowException as error:
+        raise TrajmixError(f'"{source.path}" cannot be read as Parquet ({error}). Save it again.') from error
+    frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame.columns])
+    return frame.set_axis(pd.RangeIndex(1, len(frame) + 1))

@@ -1,0 +1,132 @@
+"""`read`: from a researcher's file to a long frame, with an account of what was done."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from trajmix.data.account import ACCOUNT, describe
+from trajmix.data.codes import Code, Codes, by_column, check_codes, record_kept
+from trajmix.data.duplicates import settle_duplicates
+from trajmix.data.files import clean, load
+from trajmix.data.frames import Rows, find_column, loose
+from trajmix.data.ids import check_ids
+from trajmix.data.numbers import check_categories, is_text, to_numbers
+from trajmix.data.source import Source
+from trajmix.data.times import TimeRules, to_time
+from trajmix.data.wide import Block, Times, Wide, find_blocks, stack, with_subjects
+from trajmix.data.write import PathLike
+from trajmix.errors import TrajmixError
+
+
+def read(
+    path: PathLike,
+    *,
+    id: str | None = None,
+    time: str | None = None,
+    wide: Wide | None = None,
+    times: Times = None,
+    outcome: str | None = None,
+    columns: Sequence[str] | None = None,
+    missing: Codes = None,
+    keep: Codes = None,
+    categorical: str | Sequence[str] = (),
+    duplicates: str = "refuse",
+    time_unit: str = "days",
+    date_order: str | None = None,
+    sheet: str | int | None = None,
+    names: Sequence[str] | None = None,
+    header: int | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Read text, Excel, SPSS, Stata, SAS or Parquet. `result.attrs["account"]` says what was read and inferred.
+
+    Args:
+        path: The file. Its suffix gives the format; any other suffix means delimited text.
+        id: The column that names the subject. It stays exactly as typed.
+        time: The time column, which comes back as a number. For wide data, the name to give it.
+        wide: For one row per subject, the columns of each variable, as in `to_long`.
+        times: The times of wide columns (numbers, or a parallel block), or the number for each time label.
+        outcome: The name to give the first wide block.
+        columns: Keep only these, besides id and time, and refuse stray text and undeclared codes in them now.
+        missing: Codes that mean missing: `-99`, `[-99, "refused"]` or `{"sbp": 999}`.
+        keep: Values that look like such codes but are real, in the same forms.
+        categorical: Columns to keep as categories, exactly as spelt.
+        duplicates: For conflicting rows of one subject and time: refuse, first, last, mean or keep.
+        time_unit: The unit of time since baseline, for dates: seconds, minutes, hours, days, weeks, months or years.
+        date_order: dmy, mdy or ymd, for dates such as 01/02/24.
+        sheet: The worksheet, by name or by number from 1.
+        names: Column names, for a file without a header.
+        header: The row that holds the column names, counted from 1.
+        delimiter: One character, or comma, semicolon, tab, bar or space.
+        decimal: The decimal mark, "." or ",".
+        encoding: The encoding of text, such as "cp1250".
+    """
+    source = Source(Path(path).expanduser(), id, sheet, names, header, delimiter, decimal, encoding)
+    notes: list[str] = []
+    table = load(source, notes)
+    if id is None and wide is not None:
+        table, id = with_subjects(table, "id", notes), "id"
+    if id is None and time is not None:
+        raise TrajmixError("Time is counted within subjects, so name the id column too: --id, or id= in tm.read.")
+    blocks = [] if wide is None else find_blocks(table, wide, outcome)
+    verbatim = _spread({name: [] for name in ([categorical] if isinstance(categorical, str) else categorical)}, blocks)
+    table = clean(table, source, _spread(by_column(missing), blocks), list(verbatim), notes)
+    if table.empty:
+        raise TrajmixError(f'"{source.path}" has column names but no rows of data.')
+    table = _rename(table, [id] if blocks else [id, time])
+    if blocks and id is not None:
+        time = time or "time"
+        table = stack(table, blocks, id, time, times, notes)
+    elif times is not None and (time is None or not isinstance(times, Mapping)):
+        raise TrajmixError('Times need --wide, or --time and a number for each of its labels: --times "pre=0,post=1".')
+    record_kept(table, by_column(keep))
+    if columns is not None:
+        table = _rename(table, columns)[list(dict.fromkeys(filter(None, [id, time, *columns])))]
+    if id is not None and time is not None:
+        labels = times if isinstance(times, Mapping) and not blocks else None
+        table[time] = to_time(table[time], table[id], TimeRules(time_unit, date_order, labels), notes)
+    _check(table, id, time, notes, strict=columns is not None)
+    if id is not None and time is not None:
+        table = settle_duplicates(table, id, time, duplicates, notes)
+    table = table.reset_index(drop=True)
+    table.attrs[ACCOUNT] = describe(table, source.path.name, id, time, notes)
+    return table
+
+
+def _spread(codes: dict[str, list[Code]], blocks: list[Block]) -> dict[str, list[Code]]:
+    """What was said of a wide variable, as said of each of its columns."""
+    columns = {loose(block.name): block.columns for block in blocks}
+    spread: dict[str, list[Code]] = {}
+    for name, given in codes.items():
+        for column in columns.get(loose(name), [name]):
+            spread.setdefault(column, []).extend(given)
+    return spread
+
+
+def _rename(table: pd.DataFrame, names: Sequence[str | None]) -> pd.DataFrame:
+    """The table with these columns spelt as the user spelt them."""
+    return table.rename(columns={find_column(table, name): name for name in names if name is not None})
+
+
+def _check(table: pd.DataFrame, id: str | None, time: str | None, notes: list[str], *, strict: bool) -> None:
+    """Find now, while rows have their numbers in the file, what a fit would refuse.
+
+    Unless `strict`, it is only noted, since the column may never be used.
+    """
+    rows = Rows(table.index, None if id is None else table[id])
+    others = {label: column for label, column in table.items() if label != id}
+    if id is not None:
+        check_ids(table[id], list(others.values()) if strict else [])
+    for label, column in others.items():
+        try:
+            if is_text(column):
+                check_categories(column, rows)
+            elif column.dtype.kind in "fi":
+                check_codes(to_numbers(column, rows), str(label), rows, table.attrs, is_time=label == time)
+        except TrajmixError as problem:
+            if strict:
+                raise
+            notes.append(str(problem))
