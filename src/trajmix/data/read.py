@@ -12,7 +12,7 @@ from trajmix.data.files import clean, load
 from trajmix.data.frames import Rows, find_column, loose
 from trajmix.data.ids import check_ids
 from trajmix.data.numbers import check_categories, is_text, to_numbers
-from trajmix.data.source import Source
+from trajmix.data.source import Source, expand_names
 from trajmix.data.times import TimeRules, to_time
 from trajmix.data.wide import Block, Times, Wide, find_blocks, stack, with_subjects
 from trajmix.data.write import PathLike
@@ -35,7 +35,7 @@ def read(
     time_unit: str = "days",
     date_order: str | None = None,
     sheet: str | int | None = None,
-    names: Sequence[str] | None = None,
+    names: str | Sequence[str] | None = None,
     header: int | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
@@ -58,12 +58,13 @@ def read(
         time_unit: The unit of time since baseline, for dates: seconds, minutes, hours, days, weeks, months or years.
         date_order: dmy, mdy or ymd, for dates such as 01/02/24.
         sheet: The worksheet, by name or by number from 1.
-        names: Column names, for a file without a header.
+        names: Column names, for a file without a header: a list, or text such as "id, y1-y4".
         header: The row that holds the column names, counted from 1.
         delimiter: One character, or comma, semicolon, tab, bar or space.
         decimal: The decimal mark, "." or ",".
         encoding: The encoding of text, such as "cp1250".
     """
+    names = expand_names(names) if isinstance(names, str) else names
     source = Source(Path(path).expanduser(), id, sheet, names, header, delimiter, decimal, encoding)
     notes: list[str] = []
     table = load(source, notes)

@@ -31,7 +31,7 @@ def read_sheet(source: Source, notes: list[str]) -> pd.DataFrame:
             grid = [[_text(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
     except (CalamineError, zipfile.BadZipFile) as error:
         raise TrajmixError(
-            f'"{source.path}" cannot be read as a workbook ({error}). Save it again as .xlsx or CSV, without a password.'
+            f'"{source.path}" cannot be read as a workbook ({error}). Save it as .xlsx or CSV, without a password.'
         ) from error
     skipped, names = find_header(grid[:HEAD_ROWS], source)
     notes += [f"The data start in row {skipped + 1}."] if skipped > 1 else []

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -90,12 +90,7 @@ def _array_frame(data: Any) -> pd.DataFrame:
 
 def find_blocks(frame: pd.DataFrame, wide: Wide, outcome: str | None) -> list[Block]:
     """The blocks that `wide` describes. The first is called `outcome`, unless something else is."""
-    if isinstance(wide, Mapping):
-        blocks = [_block(frame, columns, name) for name, columns in wide.items()]
-    elif not isinstance(wide, str) and all(_is_block(frame, columns) for columns in wide):
-        blocks = [_block(frame, columns, None) for columns in wide]
-    else:
-        blocks = [_block(frame, wide, None)]
+    blocks = _blocks(frame, wide)
     if not blocks:
         raise TrajmixError('No wide columns were given. Name them with a pattern, such as "sbp_*".')
     if outcome is not None and not matching_columns([block.name for block in blocks], outcome):
@@ -103,10 +98,18 @@ def find_blocks(frame: pd.DataFrame, wide: Wide, outcome: str | None) -> list[Bl
     return blocks
 
 
+def _blocks(frame: pd.DataFrame, wide: Wide) -> list[Block]:
+    if isinstance(wide, Mapping):
+        return [_block(frame, columns, name) for name, columns in wide.items()]
+    if not isinstance(wide, str) and all(_is_block(frame, each) for each in wide):
+        return [block for each in wide for block in _blocks(frame, each)]
+    return [_block(frame, wide, None)]
+
+
 def _is_block(frame: pd.DataFrame, columns: Any) -> bool:
     if isinstance(columns, str):
         return columns not in frame.columns and bool(re.search(r"[*:]", columns))
-    return isinstance(columns, list | tuple)
+    return isinstance(columns, list | tuple | Mapping)
 
 
 def _block(frame: pd.DataFrame, given: Columns, name: str | None) -> Block:
@@ -121,10 +124,16 @@ def _block(frame: pd.DataFrame, given: Columns, name: str | None) -> Block:
         raise TrajmixError(f"The wide columns {given} must be given once each, from the first to the last.")
     names = [str(column) for column in columns]
     # The shared ends, less any part of a number or word: "sbp_10" and "sbp_15" share "sbp_".
-    start = re.sub(r"\d+\.?$", "", commonprefix(names)) if len(names) > 1 else re.sub(r"[\d.]+$", "", names[0])
-    end = commonprefix([text[len(start) :][::-1] for text in names])[::-1].lstrip("0123456789.")
+    start = re.sub(r"\d+\.?$", "", _shared_start(names)) if len(names) > 1 else re.sub(r"[\d.]+$", "", names[0])
+    end = _shared_start([text[len(start) :][::-1] for text in names])[::-1].lstrip("0123456789.")
     labels = [text[len(start) : len(text) - len(end)] for text in names]
     return Block(name or _stem(start, end), columns, labels, listed=True)
+
+
+def _shared_start(texts: list[str]) -> str:
+    return "".join(
+        letters[0] for letters in takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    )
 
 
 def _matching(frame: pd.DataFrame, pattern: str, name: str | None) -> Block:

@@ -1,0 +1,125 @@
+"""The options that specify a model, shared by the commands that fit one."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import Group, Parameter
+
+from trajmix.cli.input import split_list
+from trajmix.errors import TrajmixError
+
+if TYPE_CHECKING:
+    from trajmix.model.model import Model
+
+MODEL = Group("Model", sort_key=2)
+Family = Parameter(group=Group("Outcome distribution", sort_key=3))
+Design = Parameter(group=Group("Study design", sort_key=4))
+Search = Parameter(group=Group("Estimation", sort_key=5))
+Output = Parameter(group=Group("Output", sort_key=6))
+
+# The families that take settings: the class in `trajmix.families`, and the options that it takes.
+_FAMILIES = {
+    "censored_normal": ("CensoredNormal", ("lower", "upper")),
+    "binomial": ("Binomial", ("trials",)),
+    "poisson": ("Poisson", ("exposure",)),
+    "negative_binomial": ("NegativeBinomial", ("exposure",)),
+    "zero_inflated_poisson": ("ZeroInflatedPoisson", ("inflation", "exposure")),
+    "ordinal": ("Ordinal", ("link",)),
+}
+_SETTINGS = tuple(dict.fromkeys(setting for _, settings in _FAMILIES.values() for setting in settings))
+
+
+@Parameter(name="*", group=MODEL)
+@dataclass(frozen=True, kw_only=True)
+class ModelOptions:
+    """All of a model but its formula, id and time."""
+
+    common: str | None = None
+    """Terms with one coefficient for all classes, as in "age + sex"."""
+    membership: str | None = None
+    """Terms that predict class membership, as in "1 + sex"."""
+    random: str | None = None
+    """Terms with random effects, as in "1 + time"."""
+    random_covariance: str | None = None
+    """Of the random effects: unstructured (the default) or diagonal."""
+    correlation: str | None = None
+    """Within a subject: independent (the default), cs, ar1, toeplitz, unstructured, exponential or brownian."""
+    nugget: Annotated[bool, Parameter(show_default=False)] = False
+    """Add independent error to the serial correlation."""
+    variance: str | None = None
+    """constant (the default) or by_time."""
+    by_class: Annotated[tuple[str, ...], Parameter(metavar="PARTS", show_default=False)] = ()
+    """The parts that differ between classes, from variance, correlation, random, random_scale and inflation."""
+    family: Annotated[str | None, Family] = None
+    """gaussian (the default), censored_normal, bernoulli, binomial, poisson, negative_binomial,
+    zero_inflated_poisson, beta, ordinal or categorical."""
+    lower: Annotated[float | None, Family] = None
+    """The floor of a censored_normal scale."""
+    upper: Annotated[float | None, Family] = None
+    """The ceiling of a censored_normal scale."""
+    trials: Annotated[str | None, Family] = None
+    """The number of binomial trials, or the column that holds it."""
+    exposure: Annotated[str | None, Family] = None
+    """The column of time at risk, for counts."""
+    inflation: Annotated[str | None, Family] = None
+    """Terms for the log odds of an excess zero, as in "1 + time"."""
+    link: Annotated[str | None, Family] = None
+    """For an ordinal outcome: logit (the default) or probit."""
+    wave: Annotated[str | None, Design] = None
+    """The column of planned waves, when lags should count these and not the distinct times."""
+    weights: Annotated[str | None, Design] = None
+    """The column of sampling weights."""
+    frequency: Annotated[str | None, Design] = None
+    """The column that says how many subjects each one stands for."""
+    cluster: Annotated[str | None, Design] = None
+    """The column of clusters, such as schools, for robust standard errors."""
+    known_class: Annotated[str | None, Design] = None
+    """The column that holds the class of subjects for whom it is known."""
+    dropout: Annotated[str | None, Design] = None
+    """Terms of a model for dropout within each class."""
+
+    def given(self) -> dict[str, Any]:
+        """The keyword arguments of `Model` that the user gave."""
+        options = {
+            name: value for name, value in asdict(self).items() if value not in (None, ()) and value is not False
+        }
+        settings = {name: options.pop(name) for name in _SETTINGS if name in options}
+        if self.by_class:
+            options["by_class"] = [part.replace("-", "_") for text in self.by_class for part in split_list(text)]
+        if self.family is not None or settings:
+            options["family"] = _family((self.family or "gaussian").replace("-", "_"), settings)
+        return options
+
+    def model(self, formulas: Sequence[str], *, id: str, time: str) -> "Model":
+        """The model with one formula for all classes, or one for each."""
+        from trajmix.model.model import Model
+
+        return Model(formulas[0] if len(formulas) == 1 else list(formulas), id=id, time=time, **self.given())
+
+    def columns(self, formulas: Sequence[str] = ()) -> list[str]:
+        """The data columns that these options and the `formulas` name, with the outcome first."""
+        from trajmix.data.formula import columns_of, split_outcome
+
+        sides = [side for formula in formulas for side in split_outcome(formula)]
+        terms = [*sides, self.common, self.membership, self.random, self.inflation, self.dropout]
+        trials = None if (self.trials or "").isdecimal() else self.trials
+        plain = [trials, self.exposure, self.wave, self.weights, self.frequency, self.cluster, self.known_class]
+        return list(
+            dict.fromkeys([*(name for text in terms if text for name in columns_of(text)), *filter(None, plain)])
+        )
+
+
+PLAIN_MODEL = ModelOptions()
+
+
+def _family(name: str, settings: dict[str, Any]) -> Any:
+    from trajmix import families
+
+    constructor, accepted = _FAMILIES.get(name, ("", ()))
+    for setting in settings.keys() - set(accepted):
+        takers = " or ".join(family for family, (_, taken) in _FAMILIES.items() if setting in taken)
+        raise TrajmixError(f"--{setting} does not apply to the {name} family. It needs --family {takers}.")
+    if settings.get("trials", "").isdecimal():
+        settings["trials"] = int(settings["trials"])
+    return getattr(families, constructor)(**settings) if settings else name
