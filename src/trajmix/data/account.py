@@ -5,19 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from trajmix.arrays import Index
 from trajmix.data.frames import counted
 
 ACCOUNT = "account"  # the key in DataFrame.attrs
 _SERIAL_DAYS = (25_000, 60_000)  # 1968 to 2064, as a spreadsheet counts days
 
 
-def describe(frame: pd.DataFrame, name: str, id: str | None, time: str | None, notes: Sequence[str]) -> str:
+def describe(frame: pd.DataFrame, name: str, subject: Index | None, time: str | None, notes: Sequence[str]) -> str:
     """Subjects, visits, time range and missing values, then all that was inferred or changed."""
     facts = [counted(len(frame), "row"), counted(frame.shape[1], "column")]
     remarks = []
-    if id is not None:
-        subject = pd.factorize(frame[id])[0]
-        visits = np.bincount(subject[subject >= 0])
+    if subject is not None:
+        visits = np.bincount(subject + 1)[1:]  # a missing id has the number -1
         each = _span(visits.min(), visits.max()) if len(visits) else "0"
         facts = [counted(len(visits), "subject"), f"{counted(len(frame), 'visit')} ({each} each)"]
     if time is not None:

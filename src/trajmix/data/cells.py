@@ -1,4 +1,4 @@
-"""From a grid of text cells, as in a CSV file or on a worksheet, to a table of typed columns."""
+"""Finding the table in a grid of cells, as in a CSV file or on a worksheet: its header, columns and rows."""
 
 import re
 from collections import Counter
@@ -6,14 +6,10 @@ from collections.abc import Sequence
 from statistics import median_low
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from trajmix.data.frames import counted, loose, quoted
-from trajmix.data.ids import EXACT_FLOAT
-from trajmix.data.numbers import MISSING_TEXT, Spellings
+from trajmix.data.frames import loose, quoted
+from trajmix.data.numbers import MISSING_TEXT
 from trajmix.data.source import Source
 from trajmix.errors import TrajmixError
 
@@ -63,7 +59,7 @@ def name_columns(body: pd.DataFrame, names: list[str], source: Source, notes: li
     """The rows below the header under their names. Columns with neither a name nor a value are left out."""
     names = [re.sub(r"\s+", " ", name) for name in names]
     named = {position: names[position] if position < len(names) else "" for position in range(body.shape[1])}
-    kept = {position: name for position, name in named.items() if name or _filled(body[position]).any()}
+    kept = {position: name for position, name in named.items() if name or filled_cells(body[position]).any()}
     if source.names is not None and (len(names) > body.shape[1] or not all(kept.values())):
         raise TrajmixError(f"{len(names)} names were given, but the file has {len(kept)} columns. Give one for each.")
     labels = [name or f"column {position + 1}" for position, name in kept.items()]
@@ -75,13 +71,14 @@ def name_columns(body: pd.DataFrame, names: list[str], source: Source, notes: li
     return _without_margins(body[list(kept)].set_axis(labels, axis=1), notes)
 
 
-def _filled(column: pd.Series) -> pd.Series:
-    return column.str.strip().str.len() > 0
+def filled_cells(column: pd.Series) -> pd.Series:
+    """Which cells hold something."""
+    return column.str.strip().str.len() > 0 if column.dtype == "str" else column.notna()
 
 
 def _without_margins(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """The table without a row of units below its header, or totals and footnotes at its end."""
-    head, tail = table.head(HEAD_ROWS).fillna("").to_numpy(), table.tail(HEAD_ROWS).fillna("").to_numpy()
+    head, tail = (part.astype("str").fillna("").to_numpy() for part in (table.head(HEAD_ROWS), table.tail(HEAD_ROWS)))
     start, end = 0, len(table)
     while start < min(2, len(head) - 2) and _is_units(head[start], head[2:]):
         notes.append(f"Row {table.index[start]} holds units or labels, not data, and was left out.")
@@ -114,112 +111,3 @@ def _is_footer(cells: list[tuple[int, str]], above: Any) -> bool:
     column, first = cells[0]
     is_note = len(cells) == 1 and (len(first.split()) > 2 or (first[0].isalpha() and _all_numbers(above[:-5, column])))
     return is_note or (bool(_SUMMARY.fullmatch(first)) and first not in above[:, column])
-
-
-def type_columns(
-    table: pd.DataFrame, labels: list[Any], source: Source, notes: list[str], *, trust_point: bool
-) -> None:
-    """Turn the text columns among `labels` into numbers where every cell is one, in place.
-
-    `trust_point` says that the format writes decimals with a point. A column that is ambiguous stays text.
-    """
-    spelt: dict[Any, Spellings] = {}
-    plain = []
-    for label in labels:
-        text = blank_missing(table[label])
-        if source.id is None and _needs_its_digits(text):
-            table[label] = text
-            notes.append(f'"{label}" has leading zeros or very long numbers, as ids do, and stays text.')
-        elif (numbers := _cast(text)) is None or (not trust_point and _may_be_thousands(text)):
-            table[label], spelt[label] = text, Spellings(text)
-        else:
-            table[label] = numbers
-            plain.append(label)
-    agreed = source.decimal or _agreed_mark(table[plain], list(spelt.values()))
-    for label, spellings in spelt.items():
-        # With no sign of a decimal comma in the file, 1.234 is what it seems. 1,234 never is.
-        chosen = agreed or (None if spellings.column.str.contains(",").any() else ".")
-        _convert(table, label, spellings, chosen, source, notes)
-
-
-def blank_missing(column: pd.Series) -> pd.Series:
-    """Text without outer spaces, and missing where it says so."""
-    text = pc.utf8_trim_whitespace(pa.array(column))
-    absent = pc.is_in(text, pa.array(MISSING_TEXT))
-    text = pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
-    return pd.Series(text, index=column.index, name=column.name, dtype="str")
-
-
-def _cast(column: pd.Series) -> Any:
-    """Plainly spelt numbers as an array, at the speed of Arrow; None if any cell is something else."""
-    text = pa.array(column)
-    try:
-        pc.cast(text[:HEAD_ROWS], pa.float64())  # failing on a whole column of text is slow
-        values = np.asarray(pc.cast(text, pa.float64()))
-    except pa.ArrowInvalid:
-        return None
-    whole = all(np.all((part == np.rint(part)) & (np.abs(part) < EXACT_FLOAT)) for part in (values[:HEAD_ROWS], values))
-    return values.astype(np.int64) if whole else values
-
-
-def _all_match(text: pd.Series, pattern: str) -> bool:
-    """Whether every cell that is not missing matches. The first rows settle most columns."""
-    return all((part.str.fullmatch(pattern) | part.isna()).all() for part in (text.head(HEAD_ROWS), text))
-
-
-def _needs_its_digits(column: pd.Series) -> bool:
-    if not _all_match(column.head(HEAD_ROWS), r"-?\d+"):
-        return False
-    length = pc.binary_length(text := pa.array(column))
-    odd = pc.or_(pc.and_(pc.starts_with(text, "0"), pc.greater(length, 1)), pc.greater(length, 15))
-    return bool(pc.any(odd).as_py()) and _all_match(column, r"-?\d+")
-
-
-def _may_be_thousands(text: pd.Series) -> bool:
-    return _all_match(text, r"[+-]?(\d+|[1-9]\d{0,2}\.\d{3})") and bool(text.str.contains(".", regex=False).any())
-
-
-def _agreed_mark(plain: pd.DataFrame, marked: list[Spellings]) -> str | None:
-    """The decimal mark of the columns that leave no doubt, if they agree."""
-    marks = {marks[0] for column in marked if len(marks := column.marks()) == 1 and column.has_mark()}
-    if marked and any((column % 1 > 0).any() for _, column in plain.items()):
-        marks.add(".")
-    return marks.pop() if len(marks) == 1 else None
-
-
-def _convert(
-    table: pd.DataFrame, label: Any, text: Spellings, agreed: str | None, source: Source, notes: list[str]
-) -> None:
-    marks = text.marks()
-    mark = agreed if agreed in marks else marks[0] if len(marks) == 1 else None
-    if mark is None:
-        return
-    if source.decimal not in (None, mark) and text.has_mark():
-        raise TrajmixError(
-            f'"{label}" is written with the decimal mark "{mark}", not "{source.decimal}". Correct or drop --decimal.'
-        )
-    table[label] = text.values(mark)
-    if mark == "," and (note := "Numbers have a decimal comma.") not in notes:
-        notes.append(note)
-
-
-def unify_categories(column: pd.Series, notes: list[str]) -> pd.Series:
-    """Text in which spellings that differ only in case or spacing have become the commonest of them."""
-    counts = column.value_counts()
-    if len(counts) > 1000:
-        return column
-    groups: dict[str, list[str]] = {}
-    for spelling in sorted(counts.index, key=lambda text: (-counts[text], text)):
-        groups.setdefault(" ".join(loose(word) for word in spelling.split()), []).append(spelling)
-    # In genotypes such as AA, Aa and aa, the case is the meaning.
-    changes = {
-        other: usual
-        for key, (usual, *others) in groups.items()
-        for other in others
-        if not re.fullmatch(r"((.)\2)+", key)
-    }
-    if not changes:
-        return column
-    pairs = ", ".join(f'"{other}" as "{usual}"' for other, usual in list(changes.items())[:5])
-    notes.append(f'"{column.name}": read {counted(len(changes), "other spelling")}: {pairs}.')
-    return column.map(changes).fillna(column).astype("str")

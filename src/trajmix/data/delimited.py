@@ -3,14 +3,18 @@
 import csv
 import io
 import re
+from contextlib import suppress
 from itertools import islice
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from trajmix.data.cells import HEAD_ROWS, Grid, find_header, name_columns
+from trajmix.data.cells import HEAD_ROWS, Grid, filled_cells, find_header, name_columns
 from trajmix.data.frames import counted
-from trajmix.data.limits import check_size
+from trajmix.data.ids import is_id
+from trajmix.data.limits import MAX_LINE, check_limit, check_size
+from trajmix.data.numbers import MISSING_TEXT
 from trajmix.data.source import Source
 from trajmix.data.write import unescape
 from trajmix.errors import TrajmixError
@@ -18,25 +22,25 @@ from trajmix.errors import TrajmixError
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
 # One accent in a file of digits is no evidence for choosing among all the world's code pages.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_HEAD_BYTES = 2**23
+_DECIMAL = re.compile(r"-?(\d+\.(\d\d?|\d{4,})|0?\.\d+)")  # not 1.234, which may be thousands
 _SNIFFED_CHARACTERS = 30_000
 
 
 def read_delimited(source: Source, notes: list[str]) -> pd.DataFrame:
     """The table, indexed by the rows of the file."""
     data = _utf8(source, notes)
-    text = data[:_HEAD_BYTES].decode(errors="ignore")
-    lines = list(islice(io.StringIO(text, newline=""), 10 * HEAD_ROWS))
+    lines = list(islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), 10 * HEAD_ROWS))
+    check_limit(max(map(len, lines), default=0), MAX_LINE, "characters in a row", "Check that the file is a table.")
     delimiter = _delimiter(lines, source.delimiter)
     head, ends = _head(lines, delimiter)
     skipped, names = find_header(head, source)
     width = max(len(row) for row in head[max(skipped - 1, 0) :])
-    check_size(max(data.count(b"\n"), 0 if "\n" in text else data.count(b"\r")), width)
+    check_size(_count(data, "\r" if lines[0].endswith("\r") else "\n"), width)
     start = len("".join(lines[: ends[skipped]]).encode())
-    body = _body(data, start, width, delimiter)
-    body.index = pd.RangeIndex(ends[skipped] + 1, ends[skipped] + 1 + len(body))
     if source.names is None and _has_row_names(names, head[skipped:]):
         names = ["", *names]
+    body = _body(data, start, width, delimiter, _decimal_columns(head[skipped:], names, source))
+    body.index = pd.RangeIndex(ends[skipped] + 1, ends[skipped] + 1 + len(body))
     _check_widths(body, len(names), delimiter, source)
     if b"'" in data:
         body = pd.DataFrame({position: unescape(column) for position, column in body.items()})
@@ -48,16 +52,16 @@ def read_delimited(source: Source, notes: list[str]) -> pd.DataFrame:
 
 
 def _utf8(source: Source, notes: list[str]) -> bytes:
+    data = source.path.read_bytes()
+    if data.isascii() and b"\0" not in data:  # the same in every encoding that we could name
+        return data
     import chardet
 
-    data = source.path.read_bytes()
     encoding = source.encoding or chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise TrajmixError(
             f'"{source.path}" is not text. Save it as CSV, or end its name as its format does, such as .xlsx or .sav.'
         )
-    if encoding == "ascii" and source.encoding is None:
-        return data
     try:
         text = data.decode(encoding)
     except (LookupError, UnicodeError) as error:
@@ -93,15 +97,27 @@ def _head(lines: list[str], delimiter: str) -> tuple[Grid, list[int]]:
     return [row for row, _ in rows], [0, *(end for _, end in rows)]
 
 
-def _body(data: bytes, start: int, width: int, delimiter: str) -> pd.DataFrame:
-    """The rows from byte `start` on, as text under the column labels 0, 1, ..."""
+def _count(data: bytes, character: str) -> int:
+    codes = np.frombuffer(data, np.uint8)
+    return sum(int(np.count_nonzero(codes[at : at + 2**18] == ord(character))) for at in range(0, len(codes), 2**18))
+
+
+def _decimal_columns(rows: Grid, names: list[str], source: Source) -> list[int]:
+    """The columns that begin with plain decimals. Reading them as numbers at once saves half the time."""
+    return [
+        position
+        for position, (name, cells) in enumerate(zip(names, zip(*rows, strict=False), strict=False))
+        if not is_id(name, source.id) and any(_DECIMAL.fullmatch(cell) for cell in cells)
+    ]
+
+
+def _body(data: bytes, start: int, width: int, delimiter: str, decimals: list[int]) -> pd.DataFrame:
+    """The rows from byte `start` on, under the column labels 0, 1, ... All but `decimals` are sure to be text."""
     # Arrow is several times faster, but reads only a strict rectangle, and lets an open quote swallow the rest.
     quoted = b'"' in data
-    if delimiter != " " and not (quoted and (data.count(b'"') % 2 or delimiter.encode() + b' "' in data)):
-        try:
-            return _strict(pa.py_buffer(data).slice(start), width, delimiter, quoted)
-        except pa.ArrowInvalid:
-            pass
+    if delimiter != " " and not (quoted and (_count(data, '"') % 2 or delimiter.encode() + b' "' in data)):
+        with suppress(pa.ArrowInvalid):
+            return _strict(pa.py_buffer(data).slice(start), width, delimiter, quoted, decimals)
     stream = io.BytesIO(data)
     stream.seek(start)
     try:
@@ -123,15 +139,16 @@ def _body(data: bytes, start: int, width: int, delimiter: str) -> pd.DataFrame:
         ) from error
 
 
-def _strict(buffer: pa.Buffer, width: int, delimiter: str, quoted: bool) -> pd.DataFrame:
+def _strict(buffer: pa.Buffer, width: int, delimiter: str, quoted: bool, decimals: list[int]) -> pd.DataFrame:
     from pyarrow import csv as arrow
 
     names = [str(position) for position in range(width)]
+    types = dict.fromkeys(names, pa.large_string()) | {str(position): pa.float64() for position in decimals}
     table = arrow.read_csv(
         pa.BufferReader(buffer),
-        arrow.ReadOptions(column_names=names, block_size=_HEAD_BYTES, use_threads=False),
+        arrow.ReadOptions(column_names=names, block_size=max(2**20, 200 * width), use_threads=False),
         arrow.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False),
-        arrow.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False),
+        arrow.ConvertOptions(column_types=types, null_values=MISSING_TEXT, check_utf8=False),
     )
     return table.to_pandas(use_threads=False).set_axis(range(width), axis=1)
 
@@ -145,7 +162,7 @@ def _has_row_names(names: list[str], rows: Grid) -> bool:
 
 def _check_widths(body: pd.DataFrame, width: int, delimiter: str, source: Source) -> None:
     """Refuse rows whose cells have moved sideways: they would be read under the wrong names."""
-    if source.names is None and body.shape[1] > width and (extra := body[width].str.strip().str.len() > 0).any():
+    if source.names is None and body.shape[1] > width and (extra := filled_cells(body[width])).any():
         raise TrajmixError(
             f"Row {extra.idxmax()} has more cells than the header's {width} ({counted(int(extra.sum()), 'such row')}). "
             f'Look there for a number or text that holds "{delimiter}" and needs quotes, or give the --delimiter.'

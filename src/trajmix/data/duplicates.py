@@ -12,20 +12,25 @@ RULES = ("refuse", "first", "last", "mean", "keep")
 _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
-def settle_duplicates(frame: pd.DataFrame, id: str, time: str, rule: str, notes: list[str]) -> pd.DataFrame:
-    """One row for each subject and time. Rows that agree are merged; `rule` decides between values that conflict."""
+def settle_duplicates(
+    frame: pd.DataFrame, id: str, time: str, rule: str, notes: list[str]
+) -> tuple[pd.DataFrame, Index]:
+    """One row for each subject and time, and the subjects' numbers by row, which are costly to find again.
+
+    Rows that agree are merged; `rule` decides between values that conflict.
+    """
     if rule not in RULES:
         raise TrajmixError(f'The rule for duplicates, "{rule}", is not one of {", ".join(RULES)}.')
     subject, times = pd.factorize(frame[id])[0], frame[time].to_numpy(float) + 0.0  # adding 0 makes -0.0 into 0.0
     positions = _repeated(subject, times)
     if not len(positions):
-        return frame
+        return frame, subject
     groups = frame.iloc[positions].groupby([subject[positions], times[positions]], sort=False)
     extra = counted(len(positions) - groups.ngroups, "row")
     where = Rows(frame.index[positions], frame[id].iloc[positions]).first(groups.cumcount().to_numpy() > 0)
     if rule == "keep":
         notes.append(f"Kept {extra} with a repeated subject and time, as further observations: {where}.")
-        return frame
+        return frame, subject
     conflicts = groups.nunique() > 1
     if rule == "refuse" and conflicts.any(axis=None):
         raise TrajmixError(_describe(conflicts, frame.iloc[positions], groups.ngroup().to_numpy(), id, time))
@@ -42,7 +47,7 @@ def settle_duplicates(frame: pd.DataFrame, id: str, time: str, rule: str, notes:
     single[positions] = False
     result = pd.concat([frame[single], merged]).sort_index(kind="stable")
     result.attrs = frame.attrs
-    return result
+    return result, pd.factorize(result[id])[0]
 
 
 def _repeated(subject: Index, times: Array) -> Index:

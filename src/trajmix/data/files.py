@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from trajmix.data.cells import blank_missing, type_columns, unify_categories
 from trajmix.data.codes import Code, blank_codes
 from trajmix.data.delimited import read_delimited
 from trajmix.data.frames import find_column
@@ -13,6 +12,7 @@ from trajmix.data.limits import MAX_FILE_BYTES, check_limit
 from trajmix.data.packages import PACKAGES, read_package, read_parquet
 from trajmix.data.sheets import read_sheet
 from trajmix.data.source import Source
+from trajmix.data.typed import blank_missing, type_columns
 from trajmix.errors import TrajmixError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -44,22 +44,16 @@ def clean(
     """The table with ids as typed, numbers as numbers, missing values as NaN, and no empty rows."""
     ids = id_columns(table, source.id)
     verbatim = [find_column(table, name) for name in categorical]
-    text = _text_columns(table, [*ids, *verbatim])
+    text = [label for label, kind in table.dtypes.items() if kind == "str" and label not in (*ids, *verbatim)]
     # Declared text, such as "<5", must go before a column can be numeric; -99 may be spelt "-99,0" until it is.
     blank_codes(table, missing, ids, notes)
     type_columns(table, text, source, notes, trust_point=source.path.suffix.lower() in WORKBOOKS)
     blank_codes(table, missing, ids, notes)
-    for label in _text_columns(table, [*ids, *verbatim]):
-        table[label] = unify_categories(table[label], notes)
     for label in ids:
         table[label] = ids_as_typed(table[label])
     for label in verbatim:
         table[label] = _as_categories(table[label])
     return _without_empty_rows(table, ids)
-
-
-def _text_columns(table: pd.DataFrame, excluded: list[Any]) -> list[Any]:
-    return [label for label, kind in table.dtypes.items() if kind == "str" and label not in excluded]
 
 
 def _as_categories(column: pd.Series) -> pd.Series:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from trajmix.arrays import Mask
 from trajmix.data.limits import check_size
@@ -57,8 +58,6 @@ def _from_other_library(data: Any) -> pd.DataFrame:
 
 def from_arrow(table: Any) -> pd.DataFrame:
     """An Arrow table as a frame. Integers beside a null stay integers, so that long ids keep their digits."""
-    import pyarrow as pa
-
     exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
     return table.to_pandas(types_mapper=exact.get, date_as_object=False)
 

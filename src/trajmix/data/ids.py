@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trajmix.data.frames import Rows, find_column, loose
-from trajmix.data.numbers import MISSING_TEXT, is_text
+from trajmix.data.numbers import MISSING_TEXT, is_text, plain_integers
 from trajmix.errors import TrajmixError
 
 EXACT_FLOAT = 2**53  # from here on, a float cannot tell neighbouring whole numbers apart
@@ -20,10 +20,13 @@ def id_columns(frame: pd.DataFrame, id: str | None) -> list[Any]:
     """The id column or, when none is named, every column whose name suggests an id."""
     if id is not None:
         return [find_column(frame, id)]
-    return [label for label in frame.columns if _suggests_id(str(label))]
+    return [label for label in frame.columns if is_id(str(label), None)]
 
 
-def _suggests_id(name: str) -> bool:
+def is_id(name: str, id: str | None) -> bool:
+    """Whether `name` is that of the `id` column or, when none is named, sounds like it."""
+    if id is not None:
+        return loose(name) == loose(id)
     return len(name) > 1 and bool(re.fullmatch(_ID_NAME, loose(name)) or re.fullmatch(_ID_SUFFIX, name))
 
 
@@ -33,15 +36,17 @@ def ids_as_typed(column: pd.Series) -> pd.Series:
         return column.astype("Int64" if column.hasnans else "int64")
     if not is_text(column):
         return column
-    codes, distinct = pd.factorize(column.astype("str"))
-    text = pd.Series(distinct).str.strip()
-    missing = text.isin(MISSING_TEXT)
-    if (text.str.fullmatch(_PLAIN_INTEGER) | missing).all():
-        ids = text.mask(missing).astype("int64[pyarrow]").astype("Int64")
-    else:
-        ids = text.mask(text.isin(["", "."]))  # among other text, "NA" is somebody's initials
-    typed = pd.Series(ids.array.take(codes, allow_fill=True), index=column.index, name=column.name)
-    return typed.astype("int64") if typed.dtype == "Int64" and not typed.hasnans else typed
+    text = column.astype("str")
+    if (integers := plain_integers(text)) is not None:
+        return pd.Series(integers, index=column.index, name=column.name)
+    text = text.str.strip()
+    if all(
+        (part.str.fullmatch(_PLAIN_INTEGER) | part.isin(MISSING_TEXT) | part.isna()).all()
+        for part in (text[:100], text)
+    ):
+        ids = text.mask(text.isin(MISSING_TEXT)).astype("int64[pyarrow]")
+        return ids.astype("Int64" if ids.hasnans else "int64")
+    return text.mask(blank) if (blank := (text == "") | (text == ".")).any() else text  # "NA" may be initials
 
 
 def check_ids(ids: pd.Series, others: list[Any]) -> None:
@@ -54,7 +59,7 @@ def check_ids(ids: pd.Series, others: list[Any]) -> None:
         rounded = np.abs(ids.to_numpy(float, na_value=np.nan)) >= exact
     elif is_text(ids):
         text = ids.astype("str")
-        absent = absent | (text.str.strip() == "").to_numpy(bool)
+        absent = absent | (text.str.strip() == "").to_numpy(bool) if others else absent
         if text.str.contains("+", regex=False).any():
             rounded = text.str.fullmatch(r"\d[.,]\d+[eE]\+\d\d").to_numpy(bool)
     if rounded.any():

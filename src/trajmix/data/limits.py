@@ -7,6 +7,7 @@ MAX_COLUMNS = 40_000
 MAX_CELLS = 1_000_000_000  # rows x columns of one table
 MAX_SHEET_CELLS = 100_000_000  # a worksheet is held whole, empty cells included
 MAX_FILE_BYTES = 8 * 2**30
+MAX_LINE = 4_000_000  # characters in a row of text
 MAX_VISITS = 10_000  # per subject
 MAX_PATTERN_WAVES = 30  # under a toeplitz or unstructured correlation
 MAX_VARIANCE_WAVES = 120  # with a variance per wave

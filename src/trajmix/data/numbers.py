@@ -1,7 +1,11 @@
 """Numbers from text, as people in any locale write them."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from trajmix.arrays import Array, Mask
 from trajmix.data.frames import Rows
@@ -16,6 +20,8 @@ _SPELLING = {
 }
 _FEW_LEVELS = 8  # text with fewer distinct numbers than this may be categories, such as 0, 1, 2 and "3+"
 _RARE = 0.02
+_SAMPLE = 1000
+_SMALLEST = np.array([1, 0, *10 ** np.arange(1, 15)])  # by number of digits, without a leading zero
 
 
 def is_text(column: pd.Series) -> bool:
@@ -41,8 +47,12 @@ class Spellings:
         marks = [mark for mark, valid in self._valid.items() if (valid | self._missing).all()]
         return marks if self.has_mark() else marks[:1]
 
-    def has_mark(self) -> bool:
-        return bool(self._text[~self._missing].str.contains("[.,]").any())
+    def has_mark(self, marks: str = ".,") -> bool:
+        return bool(self._text[~self._missing].str.contains(f"[{marks}]").any())
+
+    def has_words(self) -> bool:
+        """Whether some cell is neither missing nor a number under either mark."""
+        return not (self._missing | self._valid["."] | self._valid[","]).all()
 
     def values(self, mark: str) -> Array:
         plain = self._text.where(self._valid[mark]).str.replace(rf"[^\deE+\-{mark}]", "", regex=True)
@@ -83,10 +93,26 @@ class Spellings:
 
 
 def _fullmatch(text: pd.Series, pattern: str) -> Mask:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     return np.asarray(pc.match_substring_regex(pa.array(text), f"^{pattern}$"), dtype=bool)
+
+
+def cast_text(column: pd.Series, kind: str) -> Any:
+    """Plainly spelt numbers as an array, at the speed of Arrow; None if any cell is something else."""
+    text = pa.array(column)
+    try:
+        pc.cast(text[:_SAMPLE], kind)  # failing on a whole column of text is slow
+        return np.asarray(pc.cast(text, kind))
+    except pa.ArrowInvalid:
+        return None
+
+
+def plain_integers(column: pd.Series) -> Any:
+    """The column as int64 if every cell is up to 15 digits with no sign or leading zero; otherwise None."""
+    values = None if column.hasnans else cast_text(column, "int64")
+    if values is None:
+        return None
+    digits = np.asarray(pc.binary_length(pa.array(column)))
+    return values if digits.max(initial=0) < len(_SMALLEST) and (values >= _SMALLEST[digits]).all() else None
 
 
 def holds_numbers(column: pd.Series) -> bool:
@@ -104,7 +130,7 @@ def to_numbers(column: pd.Series, rows: Rows) -> Array:
     else:
         spellings = Spellings(column)
         marks = spellings.marks()
-        if not marks or (len(marks) > 1 and column.astype("str").str.contains(",").any()):
+        if not marks or (len(marks) > 1 and spellings.has_mark(",")):
             raise TrajmixError(spellings.problem(rows))
         values = spellings.values(marks[0])
     if (infinite := np.isinf(values)).any():
@@ -116,6 +142,9 @@ def to_numbers(column: pd.Series, rows: Rows) -> Array:
 
 def check_categories(column: pd.Series, rows: Rows) -> None:
     """Refuse text that would be fitted as categories only because of a stray entry among its numbers."""
+    sample = column.iloc[:: len(column) // _SAMPLE + 1].dropna().astype("str")
+    if len(sample) and sample.str.match(r"\W*\d").mean() < 0.25:
+        return
     spellings = Spellings(column)
     if spellings.meant_as_numbers():
         raise TrajmixError(

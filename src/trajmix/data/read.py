@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from trajmix.arrays import Index
 from trajmix.data.account import ACCOUNT, describe
 from trajmix.data.codes import Code, Codes, by_column, check_codes, record_kept
 from trajmix.data.duplicates import settle_duplicates
@@ -90,10 +91,13 @@ def read(
         labels = times if isinstance(times, Mapping) and not blocks else None
         table[time] = to_time(table[time], table[id], TimeRules(time_unit, date_order, labels), notes)
     _check(table, id, time, notes, strict=columns is not None)
+    subject: Index | None
     if id is not None and time is not None:
-        table = settle_duplicates(table, id, time, duplicates, notes)
+        table, subject = settle_duplicates(table, id, time, duplicates, notes)
+    else:
+        subject = None if id is None else pd.factorize(table[id])[0]
     table = table.reset_index(drop=True)
-    table.attrs[ACCOUNT] = describe(table, source.path.name, id, time, notes)
+    table.attrs[ACCOUNT] = describe(table, source.path.name, subject, time, notes)
     return table
 
 

@@ -113,7 +113,7 @@ def _escape(column: pd.Series) -> pd.Series:
 
 def unescape(text: pd.Series) -> pd.Series:
     """Undo the escaping of `write_table` in a column of CSV text."""
-    if not text.str.startswith("'").any():
+    if text.dtype != "str" or not text.str.startswith("'").any():
         return text
     return text.mask(text.str.match("'" + _FORMULA), text.str.slice(1))
 

@@ -1,0 +1,123 @@
+"""Giving a file's text columns their types."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trajmix.data.frames import counted, loose
+from trajmix.data.ids import EXACT_FLOAT
+from trajmix.data.numbers import MISSING_TEXT, Spellings, cast_text, plain_integers
+from trajmix.data.source import Source
+from trajmix.errors import TrajmixError
+
+_PROBE = 100  # the first rows settle most questions about a column
+_MOST_CATEGORIES = 1000
+_FEW_CATEGORIES = 20  # while the id is unknown, a column with more may be it
+_COMMA_NOTE = "Numbers have a decimal comma."
+
+
+def type_columns(
+    table: pd.DataFrame, labels: list[Any], source: Source, notes: list[str], *, trust_point: bool
+) -> None:
+    """Turn the text columns among `labels` into numbers where every cell is one, in place.
+
+    `trust_point` says that the format writes decimals with a point. A column that is ambiguous stays text.
+    """
+    spelt: dict[Any, Spellings] = {}
+    for label in labels:
+        if (integers := plain_integers(table[label])) is not None:
+            table[label] = integers
+        elif Spellings(table[label].head(_PROBE)).has_words():
+            table[label] = _words(table[label], _FEW_CATEGORIES if source.id is None else _MOST_CATEGORIES, notes)
+        elif (numbers := _plain_numbers(table, label, source, trust_point)) is not None:
+            table[label] = numbers
+        elif source.id is None and _needs_its_digits(table[label]):
+            notes.append(f'"{label}" has leading zeros or very long numbers, as ids do, and stays text.')
+        else:
+            spelt[label] = Spellings(table[label])
+    agreed = source.decimal or (_agreed_mark(table, list(spelt.values())) if spelt else None)
+    for label, spellings in spelt.items():
+        if (mark := _mark(spellings, agreed, source)) is not None:
+            table[label] = spellings.values(mark)
+            notes += [_COMMA_NOTE] if mark == "," and _COMMA_NOTE not in notes else []
+
+
+def _plain_numbers(table: pd.DataFrame, label: Any, source: Source, trust_point: bool) -> Any:
+    """The column as an array, if it is spelt plainly and beyond doubt. Its text is tidied in place."""
+    text = table[label] = blank_missing(table[label])
+    values = cast_text(text, "float64")
+    if values is None or (source.id is None and _needs_its_digits(text)):
+        return None
+    if not trust_point and _may_be_thousands(text):
+        return None
+    whole = all(np.all((part == np.rint(part)) & (np.abs(part) < EXACT_FLOAT)) for part in (values[:_PROBE], values))
+    return values.astype(np.int64) if whole else values
+
+
+def blank_missing(column: pd.Series) -> pd.Series:
+    """Text without outer spaces, and missing where it says so."""
+    text = pc.utf8_trim_whitespace(pa.array(column))
+    absent = pc.is_in(text, pa.array(MISSING_TEXT))
+    text = pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
+    return pd.Series(text, index=column.index, name=column.name, dtype="str")
+
+
+def _all_match(text: pd.Series, pattern: str) -> bool:
+    parts = (lambda: text.head(_PROBE), text.drop_duplicates)
+    return all(part().dropna().str.fullmatch(pattern).all() for part in parts)
+
+
+def _needs_its_digits(text: pd.Series) -> bool:
+    return _all_match(text, r"-?\d+") and bool(text.drop_duplicates().str.fullmatch(r"0\d+|-?\d{16,}").any())
+
+
+def _may_be_thousands(text: pd.Series) -> bool:
+    if not _all_match(text, r"[+-]?(\d+|[1-9]\d{0,2}\.\d{3})"):
+        return False
+    return bool(text.drop_duplicates().str.contains(".", regex=False).any())
+
+
+def _agreed_mark(table: pd.DataFrame, spelt: list[Spellings]) -> str | None:
+    """The decimal mark of the columns that leave no doubt, if they agree."""
+    marks = {marks[0] for column in spelt if len(marks := column.marks()) == 1 and column.has_mark()}
+    if any((column % 1 > 0).any() for _, column in table.select_dtypes(float).items()):
+        marks.add(".")
+    return marks.pop() if len(marks) == 1 else None
+
+
+def _mark(spellings: Spellings, agreed: str | None, source: Source) -> str | None:
+    marks = spellings.marks()
+    if len(marks) > 1:
+        # With no sign of a decimal comma in the file, 1.234 is what it seems. 1,234 never is.
+        return agreed or (None if spellings.has_mark(",") else ".")
+    if marks and source.decimal not in (None, marks[0]) and spellings.has_mark():
+        raise TrajmixError(
+            f'"{spellings.column.name}" is written with the decimal mark "{marks[0]}", not "{source.decimal}". '
+            "Correct --decimal, or leave it out."
+        )
+    return marks[0] if marks else None
+
+
+def _words(column: pd.Series, most: int, notes: list[str]) -> pd.Series:
+    """Text in which spellings that differ only in case or spacing have become the commonest of them."""
+    counts = column.value_counts()
+    if len(counts) > most:
+        return blank_missing(column)
+    spellings = sorted(counts.index, key=lambda text: (-counts[text], text))
+    usual: dict[str, str] = {}
+    read_as: dict[str, str | None] = {}
+    for spelling in spellings:
+        text = spelling.strip()
+        key = " ".join(loose(word) for word in text.split())
+        genotype = re.fullmatch(r"((.)\2)+", key)  # in AA, Aa and aa, the case is the meaning
+        read_as[spelling] = None if text in MISSING_TEXT else text if genotype else usual.setdefault(key, text)
+    if merged := [f'"{old}" as "{new}"' for old, new in read_as.items() if new not in (None, old.strip())]:
+        notes.append(f'"{column.name}": read {counted(len(merged), "other spelling")}: {", ".join(merged[:5])}.')
+    if all(old == new for old, new in read_as.items()):
+        return column
+    position = pc.index_in(pa.array(column), pa.array(spellings, pa.large_string()))
+    return pd.Series(pa.array(read_as.values(), pa.large_string()).take(position), column.index, "str", column.name)
