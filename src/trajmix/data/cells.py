@@ -31,7 +31,7 @@ def find_header(head: Grid, source: Source) -> tuple[int, list[str]]:
     cells = [cell.strip() for cell in head[row]]
     if source.names is not None:
         has_header = source.header or {loose(name) for name in source.names} <= {loose(cell) for cell in cells}
-        return (row + 1, list(source.names)) if has_header else (_first_data_row(filled, row), list(source.names))
+        return (row + 1, list(source.names)) if has_header else (_first_data_row(head, row), list(source.names))
     if source.header is None and all(_NUMBER.fullmatch(cell) or cell in [*MISSING_TEXT, "*"] for cell in cells):
         raise TrajmixError(
             f'"{source.path}" has numbers in row {row + 1}, where the column names should be. Name the columns with '
@@ -50,9 +50,13 @@ def _first_full_row(head: Grid, filled: list[int], id: str | None) -> int:
     return next(row for row, count in enumerate(filled) if count >= usual or count == usual - 1 > 2)
 
 
-def _first_data_row(filled: list[int], full_row: int) -> int:
-    """Without a header, a row that has several cells is data even if some are empty."""
-    return next((row for row in range(full_row) if filled[row] > 1), full_row)
+def _first_data_row(head: Grid, full_row: int) -> int:
+    """Without a header, a row that begins with a number or has several cells is data, even if others are empty."""
+    for row in range(full_row):
+        cells = [cell.strip() for cell in head[row] if cell.strip()]
+        if len(cells) > 1 or any(map(_NUMBER.fullmatch, cells)):
+            return row
+    return full_row
 
 
 def name_columns(body: pd.DataFrame, names: list[str], source: Source, notes: list[str]) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Missing-value codes: applying the declared ones, and stopping at undeclared ones."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -65,10 +65,10 @@ def blank_codes(frame: pd.DataFrame, missing: dict[str, list[Code]], ids: list[A
                 notes.append(f'"{label}": {counted(int(found.sum()), "value")} declared missing.')
 
 
-def record_kept(frame: pd.DataFrame, keep: dict[str, list[Code]]) -> None:
-    """Record in `frame.attrs` that these codes are real values."""
+def record_kept(frame: pd.DataFrame, keep: dict[str, list[Code]], *, made: Collection[str] = ()) -> None:
+    """Record in `frame.attrs` that these codes are real values. `made` names columns that are yet to be added."""
     for name, codes in keep.items():
-        key = name if name == EVERY_COLUMN else loose(find_column(frame, name))
+        key = loose(name if name in (EVERY_COLUMN, *made) else find_column(frame, name))
         kept = frame.attrs.setdefault(KEPT, {})
         kept[key] = [*kept.get(key, []), *_numbers(codes)]
 

@@ -28,8 +28,9 @@ def compact_dates(values: Array) -> pd.Series | None:
     """The dates that numbers such as 20240131 spell, if all of them do."""
     if not len(values) or not 19000101 <= np.fmin.reduce(values) <= np.fmax.reduce(values) <= 21001231:
         return None
-    dates = pd.to_datetime(pd.Series(values), format="%Y%m%d", errors="coerce")
-    return dates if dates.count() == np.count_nonzero(values % 1 == 0) == np.count_nonzero(~np.isnan(values)) else None
+    digits = pd.Series(values).astype("str").str.removesuffix(".0")
+    dates = pd.to_datetime(digits, format="%Y%m%d", errors="coerce")
+    return dates if dates.count() == digits.count() else None
 
 
 def parse_dates(column: pd.Series, order: str | None, rows: Rows) -> pd.Series:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from trajmix.arrays import Mask
+from trajmix.arrays import Array, Mask
 from trajmix.data.limits import check_size
 from trajmix.errors import TrajmixError
 
@@ -42,7 +42,7 @@ def as_frame(data: object, *, id: str = "id", time: str = "time", outcome: str =
 
 
 def _stack_array(data: Any, id: str, time: str, outcome: str) -> pd.DataFrame:
-    values = np.ma.filled(np.ma.asarray(data, dtype=float), np.nan)
+    values: Array = np.ma.filled(np.ma.asarray(data, dtype=float), np.nan)
     if values.ndim != 2:
         raise ValueError(f"it has {values.ndim} dimensions")
     check_size(values.size, 3)

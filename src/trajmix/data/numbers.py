@@ -63,13 +63,13 @@ class Spellings:
         """The rows that are not numbers, under the mark that suits most rows."""
         return min((self._by_row(~valid & ~self._missing) for valid in self._valid.values()), key=np.count_nonzero)
 
-    def meant_as_numbers(self) -> bool:
+    def meant_as_numbers(self, *, expected: bool = False) -> bool:
         """Whether this is a column of numbers spoilt by stray text or ambiguity, and not one of categories."""
         if marks := self.marks():
             return len(marks) > 1
         strays = np.count_nonzero(self.strays()) / np.count_nonzero(self._by_row(~self._missing))
         levels = np.count_nonzero(self._valid["."] | self._valid[","])
-        return bool(strays < (0.5 if levels >= _FEW_LEVELS else _RARE))
+        return bool(strays < (0.5 if expected or levels >= _FEW_LEVELS else _RARE))
 
     def problem(self, rows: Rows) -> str:
         """Why the column cannot be read as numbers, and the remedy."""
@@ -140,13 +140,16 @@ def to_numbers(column: pd.Series, rows: Rows) -> Array:
     return values
 
 
-def check_categories(column: pd.Series, rows: Rows) -> None:
-    """Refuse text that would be fitted as categories only because of a stray entry among its numbers."""
+def check_categories(column: pd.Series, rows: Rows, *, expected: bool = False) -> None:
+    """Refuse text that would be fitted as categories only because of stray entries among its numbers.
+
+    Where numbers are `expected`, as in an outcome, a majority of them is enough.
+    """
     sample = column.iloc[:: len(column) // _SAMPLE + 1].dropna().astype("str")
     if len(sample) and sample.str.match(r"\W*\d").mean() < 0.25:
         return
     spellings = Spellings(column)
-    if spellings.meant_as_numbers():
+    if spellings.meant_as_numbers(expected=expected):
         raise TrajmixError(
             f'{spellings.problem(rows)} If these are categories, use --categorical "{column.name}" '
             '(categorical= in tm.read, or .astype("category")).'

@@ -50,7 +50,7 @@ def read(
         time: The time column, which comes back as a number. For wide data, the name to give it.
         wide: For one row per subject, the columns of each variable, as in `to_long`.
         times: The times of wide columns (numbers, or a parallel block), or the number for each time label.
-        outcome: The name to give the first wide block.
+        outcome: The outcome column. For wide data, the name to give the first block.
         columns: Keep only these, besides id and time, and refuse stray text and undeclared codes in them now.
         missing: Codes that mean missing: `-99`, `[-99, "refused"]` or `{"sbp": 999}`.
         keep: Values that look like such codes but are real, in the same forms.
@@ -79,18 +79,18 @@ def read(
     if table.empty:
         raise TrajmixError(f'"{source.path}" has column names but no rows of data.')
     table = _rename(table, [id] if blocks else [id, time])
+    record_kept(table, _spread(by_column(keep), blocks), made=[time or "time"] if blocks else [])
     if blocks and id is not None:
         time = time or "time"
         table = stack(table, blocks, id, time, times, notes)
     elif times is not None and (time is None or not isinstance(times, Mapping)):
         raise TrajmixError('Times need --wide, or --time and a number for each of its labels: --times "pre=0,post=1".')
-    record_kept(table, by_column(keep))
     if columns is not None:
         table = _rename(table, columns)[list(dict.fromkeys(filter(None, [id, time, *columns])))]
     if id is not None and time is not None:
         labels = times if isinstance(times, Mapping) and not blocks else None
         table[time] = to_time(table[time], table[id], TimeRules(time_unit, date_order, labels), notes)
-    _check(table, id, time, notes, strict=columns is not None)
+    _check(table, id, time, outcome, notes, strict=columns is not None)
     subject: Index | None
     if id is not None and time is not None:
         table, subject = settle_duplicates(table, id, time, duplicates, notes)
@@ -116,7 +116,9 @@ def _rename(table: pd.DataFrame, names: Sequence[str | None]) -> pd.DataFrame:
     return table.rename(columns={find_column(table, name): name for name in names if name is not None})
 
 
-def _check(table: pd.DataFrame, id: str | None, time: str | None, notes: list[str], *, strict: bool) -> None:
+def _check(
+    table: pd.DataFrame, id: str | None, time: str | None, outcome: str | None, notes: list[str], *, strict: bool
+) -> None:
     """Find now, while rows have their numbers in the file, what a fit would refuse.
 
     Unless `strict`, it is only noted, since the column may never be used.
@@ -128,7 +130,7 @@ def _check(table: pd.DataFrame, id: str | None, time: str | None, notes: list[st
     for label, column in others.items():
         try:
             if is_text(column):
-                check_categories(column, rows)
+                check_categories(column, rows, expected=label == outcome)
             elif column.dtype.kind in "fi":
                 check_codes(to_numbers(column, rows), str(label), rows, table.attrs, is_time=label == time)
         except TrajmixError as problem:

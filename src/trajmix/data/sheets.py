@@ -33,6 +33,7 @@ def read_sheet(source: Source, notes: list[str]) -> pd.DataFrame:
         raise TrajmixError(
             f'"{source.path}" cannot be read as a workbook ({error}). Save it as .xlsx or CSV, without a password.'
         ) from error
+    _fill_merged(grid, sheet.merged_cell_ranges if grid else None)
     skipped, names = find_header(grid[:HEAD_ROWS], source)
     notes += [f"The data start in row {skipped + 1}."] if skipped > 1 else []
     rows = pd.RangeIndex(skipped + 1, len(grid) + 1)
@@ -58,7 +59,7 @@ def _choose(book: CalamineWorkbook, source: Source) -> Any:
     if source.sheet is None:
         shown = (SheetTypeEnum.WorkSheet, SheetVisibleEnum.Visible)
         names = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == shown]
-        sheets = (book.get_sheet_by_name(name) for name in names or book.sheet_names)
+        sheets = (_load(book, name, source) for name in names or book.sheet_names)
         return max(sheets, key=lambda sheet: (_names_id(sheet, source.id), sheet.height * sheet.width))
     numbered = {str(number): name for number, name in enumerate(book.sheet_names, start=1)}
     by_name = matching_columns(book.sheet_names, source.sheet) if isinstance(source.sheet, str) else []
@@ -67,7 +68,18 @@ def _choose(book: CalamineWorkbook, source: Source) -> Any:
         raise TrajmixError(
             f'There is no sheet "{source.sheet}". Give one of {quoted(book.sheet_names, 20)}, or its number from 1.'
         )
-    return book.get_sheet_by_name(name)
+    return _load(book, name, source)
+
+
+def _load(book: CalamineWorkbook, name: str, source: Source) -> Any:
+    return book.get_sheet_by_name(name, load_merged_cells=source.path.suffix.lower() != ".ods")
+
+
+def _fill_merged(grid: list[list[str]], ranges: Any) -> None:
+    """Repeat a cell that is merged down a column, as an id often is over a subject's visits."""
+    for (top, left), (bottom, right) in ranges or ():
+        for row in grid[top + 1 : bottom + 1] if left == right < len(grid[0]) else ():
+            row[left] = grid[top][left]
 
 
 def _names_id(sheet: Any, id: str | None) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
 from trajmix.arrays import Array
@@ -31,39 +32,43 @@ class TimeRules:
     labels: Mapping[str, float] | None = None
 
     @property
-    def step(self) -> pd.Timedelta:
+    def step(self) -> np.timedelta64:
         if self.unit not in _UNIT_WORDS:
             raise TrajmixError(f'The time unit "{self.unit}" is not one of {", ".join(SECONDS)}.')
-        return pd.Timedelta(seconds=SECONDS[_UNIT_WORDS[self.unit]])
+        return np.timedelta64(SECONDS[_UNIT_WORDS[self.unit]], "s")
 
 
 def to_time(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
     """The column as float64. What was inferred on the way is added to `notes`."""
-    rows = Rows(column.index, ids)
     if holds_numbers(column) and rules.labels is None:
-        values = to_numbers(column, rows)
-        dates = compact_dates(values)
-        return values if dates is None else _since_baseline(dates.rename(column.name), ids, rules, notes)
+        return _from_numbers(column, ids, rules, notes)
     if column.dtype.kind == "M":
         return _since_baseline(column, ids, rules, notes)
     if column.dtype.kind == "m":
         notes.append(f'"{column.name}" holds durations, now in {rules.unit}.')
-        return (column.astype("timedelta64[us]") / rules.step).to_numpy(float)
+        return column.astype("timedelta64[us]").to_numpy() / rules.step
     text = column.astype("str").str.strip()
     text = text.mask(text.isin(MISSING_TEXT))
     if rules.labels is None:
         if looks_like_dates(text.head(100_000).dropna().drop_duplicates()):
-            return _since_baseline(parse_dates(text, rules.date_order, rows).rename(column.name), ids, rules, notes)
+            dates = parse_dates(text, rules.date_order, Rows(column.index, ids))
+            return _since_baseline(dates.rename(str(column.name)), ids, rules, notes)
         if (spellings := Spellings(text)).marks() or spellings.meant_as_numbers():
-            return to_numbers(text, rows)
+            return _from_numbers(text, ids, rules, notes)
     return _from_labels(text, _stated_order(column), rules, notes)
+
+
+def _from_numbers(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
+    values = to_numbers(column, Rows(column.index, ids))
+    dates = compact_dates(values)
+    return values if dates is None else _since_baseline(dates.rename(str(column.name)), ids, rules, notes)
 
 
 def _since_baseline(dates: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
     instants = pd.to_datetime(dates, utc=True).astype("datetime64[us, UTC]")
     baseline = instants.groupby(pd.factorize(ids)[0]).transform("min")
     notes.append(f'"{dates.name}" holds dates, now {rules.unit} since each subject\'s first date (see --time-unit).')
-    return ((instants - baseline) / rules.step).to_numpy(float)
+    return (instants - baseline).to_numpy() / rules.step
 
 
 def _stated_order(column: pd.Series) -> list[str] | None:
@@ -75,7 +80,8 @@ def _stated_order(column: pd.Series) -> list[str] | None:
 def _from_labels(text: pd.Series, order: list[str] | None, rules: TimeRules, notes: list[str]) -> Array:
     labels = order or list(text.dropna().unique())
     times = label_times(labels, rules.labels)
-    if order and rules.labels is None and (times is None or times != sorted(set(times))):
+    # A stated order overrules the numbers in the labels, unless it is merely alphabetical: W0, W12, W4.
+    if order and rules.labels is None and (times is None or (times != sorted(times) and order != sorted(order))):
         times = [float(position) for position in range(len(order))]
     if times is None:
         raise TrajmixError(
@@ -83,7 +89,7 @@ def _from_labels(text: pd.Series, order: list[str] | None, rules: TimeRules, not
             f'as in --times "{labels[0]}=0,..." (times={{"{labels[0]}": 0, ...}} in tm.read).'
         )
     notes.append(f'"{text.name}" holds labels: {describe_times(labels, times)}.')
-    return text.map(dict(zip(labels, times, strict=True))).to_numpy(float)
+    return text.map(dict(zip(labels, times, strict=True))).to_numpy(np.float64)
 
 
 def describe_times(labels: Sequence[object], times: Sequence[float]) -> str:

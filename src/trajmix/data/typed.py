@@ -67,8 +67,7 @@ def blank_missing(column: pd.Series) -> pd.Series:
 
 
 def _all_match(text: pd.Series, pattern: str) -> bool:
-    parts = (lambda: text.head(_PROBE), text.drop_duplicates)
-    return all(part().dropna().str.fullmatch(pattern).all() for part in parts)
+    return all(part.drop_duplicates().dropna().str.fullmatch(pattern).all() for part in (text.head(_PROBE), text))
 
 
 def _needs_its_digits(text: pd.Series) -> bool:

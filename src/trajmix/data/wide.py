@@ -162,9 +162,10 @@ def stack(frame: pd.DataFrame, blocks: list[Block], id: str, time: str, times: T
     waves, values = _layout(frame, blocks, time, times, notes)
     used = {column for columns in waves.values() for column in columns}
     others = [column for column in frame.columns if column not in used]
-    if len(waves) < len(blocks) + (values is None) or any(matching_columns(others, name) for name in waves):
+    names = [time, *(block.name for block in blocks)]
+    if len(set(names)) < len(names) or any(matching_columns(others, name) for name in names):
         raise TrajmixError(
-            f"The long columns would be called {quoted([time, *(block.name for block in blocks)])}, but a name is "
+            f"The long columns would be called {quoted(names)}, but a name is "
             'already in use. Choose another, as in --wide "y=sbp_*" (wide={"y": "sbp_*"}) or --time.'
         )
     count = len(waves[blocks[0].name])
@@ -203,7 +204,7 @@ def _layout(
                 f'"{name}" has {len(columns)} columns ({quoted(columns, 12)}), but there are {count} different times. '
                 "Give one time for each column."
             )
-        measured = {
+        measured: dict[Any, Any] = {
             column: value for column, value in zip(columns, values or columns, strict=True) if column is not None
         }
         listing = describe_times(list(measured), list(measured.values())) if values else quoted(columns, 10)
@@ -216,6 +217,7 @@ def _end_to_end(frame: pd.DataFrame, columns: list[Any], rows: Rows) -> Any:
     filled = {column: frame[column] for column in columns if column is not None and frame[column].notna().any()}
     if any(holds_numbers(values) for values in filled.values()):
         for values in filter(is_text, filled.values()):
-            check_categories(values, rows)
+            check_categories(values, rows, expected=True)
     empty = next(iter(filled.values()), pd.Series(dtype=float)).iloc[:0].array.take([-1] * len(frame), allow_fill=True)
-    return pd.concat([filled.get(column, pd.Series(empty)) for column in columns], ignore_index=True).array
+    joined = pd.concat([filled.get(column, pd.Series(empty)) for column in columns], ignore_index=True)
+    return (joined.astype("category") if empty.dtype == "category" else joined).array

@@ -27,16 +27,16 @@ _EXACT_IN_EXCEL = 10**15
 
 def check_outputs(outputs: Iterable[PathLike | None], *, inputs: Iterable[PathLike]) -> None:
     """Refuse an output that is an input under any name, a folder, or another output. Call it before the work."""
-    sources = [Path(source) for source in inputs if Path(source).exists()]
+    sources = [path for source in inputs if (path := Path(source).expanduser()).exists()]
     seen = set()
-    for target in (Path(output) for output in outputs if output is not None):
+    for target in (Path(output).expanduser().resolve() for output in outputs if output is not None):
         if target.exists() and any(target.samefile(source) for source in sources):
             raise TrajmixError(f'Writing "{target}" would overwrite the input. Choose another name or folder.')
         if target.is_dir():
             raise TrajmixError(f'"{target}" is a folder. Give the name of a file to write.')
-        if target.resolve() in seen:
+        if target in seen:
             raise TrajmixError(f'Two results would both be written to "{target}". Give each its own name.')
-        seen.add(target.resolve())
+        seen.add(target)
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     header = _escape(pd.Series(table.columns, dtype="str"))
     escaped = pd.DataFrame({position: _escape(column) for position, (_, column) in enumerate(table.items())})
     # Excel takes a file without a byte-order mark for the local code page, which matters only beyond ASCII.
-    texts = [header, *(column for _, column in escaped.select_dtypes("str").items())]
+    texts = [header, *(escaped[position] for position in escaped if escaped[position].dtype == "str")]
     encoding = "utf-8" if all(text.dropna().str.isascii().all() for text in texts) else "utf-8-sig"
     with atomic_path(path) as partial:
         separator = "\t" if suffix == ".tsv" else ","
