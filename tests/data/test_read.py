@@ -74,6 +74,8 @@ def test_leading_zeros_outside_the_id_are_numbers(read):
         ("id,x,y\n1,2\n2,3,4\n", {}, [NAN, 4]),
         ('id, note, y\n1, "a, b", 3\n2, "c", 4\n', {}, [3, 4]),
         ('id,note,y\n1,"a\nb",3\n2,5\'11",4\n', {}, [3, 4]),
+        ("id,y\n1,TRUE\n2,NA\n3,false\n", {}, [1, NAN, 0]),
+        ("id,note,y\n1,a\0b,3\n" + "2,c,4\n" * 50 + "\x1a", {}, [3] + [4] * 50),
         ("id,y\r1,3\r2,4\r", {}, [3, 4]),
         ('"id" "y"\n"1" 8 3.5\n"2" 9 4\n', {}, [3.5, 4]),
         (",id,y\n0,8,3.5\n1,9,4\n", {}, [3.5, 4]),
@@ -84,6 +86,7 @@ def test_leading_zeros_outside_the_id_are_numbers(read):
         ("a,b\n1,3\n", {"names": ["id", "y"], "header": 1}, [3]),
         ("id:y\n1:3\n", {"delimiter": ":"}, [3]),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_values_are_read_as_meant(read, text, options, expected):
     np.testing.assert_array_equal(read(text, id="id", columns=["y"], **options)["y"], expected)
@@ -193,6 +196,32 @@ def test_packages_own_missing_codes_and_labels(tmp_path):
     pyreadstat.write_xport(frame.assign(y=[0.0, NAN, 2.0]), tmp_path / "a.xpt")
     for name in ("a.sav", "a.dta", "a.xpt"):
         pd.testing.assert_frame_equal(tm.read(tmp_path / name), pd.DataFrame({"id": [1, 2, 3], "y": [0, NAN, 2]}))
+
+
+@pytest.mark.parametrize(
+    ("labels", "times"),
+    [
+        ({1: "Baseline", 2: "Week 4", 3: "Week 12"}, [0, 4, 12]),
+        ({0: "Wave 1", 1: "Wave 2", 2: "Wave 3"}, [0, 1, 2]),
+        ({0: "Visit 1", 4: "Visit 2", 12: "Visit 4"}, [0, 4, 12]),
+        ({1: "pre", 2: "post", 3: "late"}, [1, 2, 3]),
+    ],
+)
+def test_value_labels_give_the_time_only_when_the_values_count_visits(tmp_path, labels, times):
+    frame = pd.DataFrame({"id": 1.0, "visit": np.array(list(labels), float)})
+    pyreadstat.write_sav(frame, tmp_path / "a.sav", variable_value_labels={"visit": labels})
+    assert tm.read(tmp_path / "a.sav", id="id", time="visit")["visit"].tolist() == times
+
+
+@pytest.mark.parametrize("counts", [(43939, 43946), (1587168000, 1587772800), (1587168000000, 1587772800000)])
+def test_dates_stored_as_counts(read, counts):
+    text = "id,date,age\n" + "".join(f"1,{count},{count}\n" for count in counts)
+    assert read(text, id="id", time="date")["date"].tolist() == [0, 7]
+    assert read(text, id="id", time="age")["age"].tolist() == list(counts)
+
+
+def test_whole_ids_written_as_floats(read):
+    assert read("id,y\n1103.0,1\n7.0,2\n")["id"].tolist() == [1103, 7]
 
 
 def workbook(path, **sheets):

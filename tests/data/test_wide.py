@@ -99,3 +99,12 @@ def test_codes_are_declared_for_a_variable_or_for_one_of_its_columns(tmp_path):
     np.testing.assert_array_equal(long["y"], [NAN, 2, 3, 999, NAN, 1])
     with pytest.raises(tm.TrajmixError, match=r'"<5" in row 4 \(id "3"\)'):
         tm.read(path, wide="y_*", missing=[-99, 999], outcome="y", columns=["y"])
+
+
+def test_a_code_among_parallel_times_is_declared_under_the_name_of_time(tmp_path):
+    others = "".join(f"c{position}," for position in range(60))
+    (path := tmp_path / "wide.csv").write_text(f"{others}y1,y2,t1,t2\n{'0,' * 60}5,6,0,1\n{'0,' * 60}7,,0,999\n")
+    with pytest.raises(tm.TrajmixError, match='--missing "time=999"'):
+        tm.read(path, wide="y*", times="t*", columns=["y"])
+    long = tm.read(path, wide="y*", times="t*", columns=["y", "c59"], missing={"time": 999})
+    assert long.to_dict("list") == {"id": [2, 2, 3], "time": [0, 1, 0], "y": [5, 6, 7], "c59": [0, 0, 0]}

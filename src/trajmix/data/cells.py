@@ -1,6 +1,7 @@
 """Finding the table in a grid of cells, as in a CSV file or on a worksheet: its header, columns and rows."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median_low
@@ -61,7 +62,7 @@ def _first_data_row(head: Grid, full_row: int) -> int:
 
 def name_columns(body: pd.DataFrame, names: list[str], source: Source, notes: list[str]) -> pd.DataFrame:
     """The rows below the header under their names. Columns with neither a name nor a value are left out."""
-    names = [re.sub(r"\s+", " ", name) for name in names]
+    names = [" ".join(unicodedata.normalize("NFC", name).split()) for name in names]
     named = {position: names[position] if position < len(names) else "" for position in range(body.shape[1])}
     kept = {position: name for position, name in named.items() if name or filled_cells(body[position]).any()}
     if source.names is not None and (len(names) > body.shape[1] or not all(kept.values())):
@@ -113,5 +114,7 @@ def _is_units(row: Any, below: Any) -> bool:
 
 def _is_footer(cells: list[tuple[int, str]], above: Any) -> bool:
     column, first = cells[0]
-    is_note = len(cells) == 1 and (len(first.split()) > 2 or (first[0].isalpha() and _all_numbers(above[:-5, column])))
-    return is_note or (bool(_SUMMARY.fullmatch(first)) and first not in above[:, column])
+    if _SUMMARY.fullmatch(first):
+        return first not in above[:, column]
+    unlike_an_id = len(first.split()) > 2 or not any(map(str.isalnum, first))
+    return len(cells) == 1 and (unlike_an_id or (first[0].isalpha() and _all_numbers(above[:-5, column])))

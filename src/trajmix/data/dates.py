@@ -1,5 +1,7 @@
 """Dates from text. The order of day and month is taken from the data or from the user, never guessed."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -11,6 +13,9 @@ DATE_ORDERS = ("dmy", "mdy", "ymd")
 _MONTH = (
     "(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?)"
 )
+_DATE_NAME = r"(?i)date|datum|fecha|timestamp"
+# The range of a count, and the seconds in its unit: days (spreadsheets, Stata, SAS), seconds and milliseconds.
+_COUNTS = ((1e4, 1e5, 86400.0), (1e8, 2e10, 1.0), (1e11, 5e12, 1e-3))
 _YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d{4}-\d\d"
 _YEAR_LAST = r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)((?:,? .*)?)"
 _NAMED_MONTH = rf"(?i)([a-z]+,? )?(\d\d?(st|nd|rd|th)?\W*{_MONTH}\W*\d\d|{_MONTH}\W*(\d\d?\w*\W+\d\d|\d{{4}})).*"
@@ -24,9 +29,16 @@ def looks_like_dates(text: pd.Series) -> bool:
     )
 
 
-def compact_dates(values: Array) -> pd.Series | None:
-    """The dates that numbers such as 20240131 spell, if all of them do."""
-    if not len(values) or not 19000101 <= np.fmin.reduce(values) <= np.fmax.reduce(values) <= 21001231:
+def numeric_dates(values: Array, name: str) -> pd.Series | None:
+    """The dates that these numbers stand for, if they do: 20240131, or a count in a column called a date.
+
+    A count's origin differs between programs. It is left at 1970, since only differences are used.
+    """
+    low, high = np.fmin.reduce(values, initial=np.nan), np.fmax.reduce(values, initial=np.nan)
+    for smallest, largest, seconds in _COUNTS if re.search(_DATE_NAME, name) else ():
+        if smallest < low and high < largest:
+            return pd.Series(np.rint(values * seconds * 1e6).astype("datetime64[us]"))
+    if not 19000101 <= low <= high <= 21001231:
         return None
     digits = pd.Series(values).astype("str").str.removesuffix(".0")
     dates = pd.to_datetime(digits, format="%Y%m%d", errors="coerce")

@@ -80,7 +80,7 @@ def _delimiter(lines: list[str], given: str | None) -> str:
         return mark
     import clevercsv
 
-    rows = [line.strip(" \r\n") for line in lines[:HEAD_ROWS] if line.strip()]
+    rows = [line.strip(" \r\n").replace("\0", "") for line in lines[:HEAD_ROWS] if line.strip()]
     sample = re.sub(r" ?([,;\t|]) ?", r"\1", re.sub(" +", " ", "\n".join(rows)[:_SNIFFED_CHARACTERS]))
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=list(DELIMITERS.values()))
     return (dialect and dialect.delimiter) or ","

@@ -53,7 +53,10 @@ def clean(
         table[label] = ids_as_typed(table[label])
     for label in verbatim:
         table[label] = _as_categories(table[label])
-    return _without_empty_rows(table, ids)
+    table = _without_empty_rows(table, ids)
+    if table.empty:
+        raise TrajmixError(f'"{source.path}" has column names but no rows of data.')
+    return table
 
 
 def _as_categories(column: pd.Series) -> pd.Series:

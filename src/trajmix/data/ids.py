@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from trajmix.data.frames import Rows, find_column, loose
-from trajmix.data.numbers import MISSING_TEXT, is_text, plain_integers
+from trajmix.data.numbers import MISSING_TEXT, every_cell, is_text, plain_integers
 from trajmix.errors import TrajmixError
 
 EXACT_FLOAT = 2**53  # from here on, a float cannot tell neighbouring whole numbers apart
@@ -40,10 +40,9 @@ def ids_as_typed(column: pd.Series) -> pd.Series:
     if (integers := plain_integers(text)) is not None:
         return pd.Series(integers, index=column.index, name=column.name)
     text = text.str.strip()
-    if all(
-        (part.str.fullmatch(_PLAIN_INTEGER) | part.isin(MISSING_TEXT) | part.isna()).all()
-        for part in (text[:100], text)
-    ):
+    if every_cell(text, r"\d+\.0"):  # whole numbers that went through a float, as pandas writes them beside a gap
+        text = text.str.removesuffix(".0")
+    if every_cell(text, _PLAIN_INTEGER):
         ids = text.mask(text.isin(MISSING_TEXT)).astype("int64[pyarrow]")
         return ids.astype("Int64" if ids.hasnans else "int64")
     return text.mask(blank) if (blank := (text == "") | (text == ".")).any() else text  # "NA" may be initials

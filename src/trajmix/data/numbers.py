@@ -96,6 +96,12 @@ def _fullmatch(text: pd.Series, pattern: str) -> Mask:
     return np.asarray(pc.match_substring_regex(pa.array(text), f"^{pattern}$"), dtype=bool)
 
 
+def every_cell(text: pd.Series, pattern: str) -> bool:
+    """Whether all text that is not missing matches. The first rows settle most columns."""
+    distinct = (part.drop_duplicates().dropna() for part in (text.head(_SAMPLE), text))
+    return all((part.str.fullmatch(pattern) | part.isin(MISSING_TEXT)).all() for part in distinct)
+
+
 def cast_text(column: pd.Series, kind: str) -> Any:
     """Plainly spelt numbers as an array, at the speed of Arrow; None if any cell is something else."""
     text = pa.array(column)

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from trajmix.data.frames import from_arrow, quoted
+from trajmix.data.frames import from_arrow, matching_columns, quoted
 from trajmix.data.limits import check_size
 from trajmix.data.source import Source
+from trajmix.data.times import label_times
 from trajmix.errors import TrajmixError
 
 # Suffix: the program's name, and the function of pyreadstat.
@@ -34,9 +36,20 @@ def read_package(source: Source, notes: list[str]) -> pd.DataFrame:
         raise TrajmixError(
             f'"{source.path}" cannot be read as a {program} file ({error}). Save it again, or give its --encoding.'
         ) from error
-    if labelled := list(about.variable_value_labels):
+    labelled = dict(about.variable_value_labels)
+    for time in matching_columns(labelled, source.time) if source.time else ():
+        if _labels_hold_the_times(frame[time], labelled[time]):
+            frame[time] = frame[time].map(labelled.pop(time))
+    if labelled:
         notes.append(f"Value labels of {quoted(labelled)} are not applied; write C(name) to fit numbers as categories.")
     return frame.infer_objects().set_axis(pd.RangeIndex(1, len(frame) + 1))
+
+
+def _labels_hold_the_times(column: pd.Series, labels: dict[Any, str]) -> bool:
+    """Whether the values merely count visits, 1, 2, 3, while their labels give uneven times: Week 0, 4 and 12."""
+    codes = np.unique(column.dropna()) if column.dtype.kind in "fi" else np.empty(0)
+    times = label_times([labels.get(code, "") for code in codes])
+    return times is not None and bool((np.diff(codes) == 1).all() and np.diff(times, 2).any())
 
 
 def read_parquet(source: Source) -> pd.DataFrame:

@@ -1,6 +1,7 @@
 """`read`: from a researcher's file to a long frame, with an account of what was done."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from pathlib import Path
 
 import pandas as pd
@@ -15,9 +16,11 @@ from trajmix.data.ids import check_ids
 from trajmix.data.numbers import check_categories, is_text, to_numbers
 from trajmix.data.source import Source, expand_names
 from trajmix.data.times import TimeRules, to_time
-from trajmix.data.wide import Block, Times, Wide, find_blocks, stack, with_subjects
+from trajmix.data.wide import Block, Times, Wide, find_blocks, stack, time_blocks, with_subjects
 from trajmix.data.write import PathLike
 from trajmix.errors import TrajmixError
+
+_EVIDENCE_COLUMNS = 50
 
 
 def read(
@@ -65,26 +68,36 @@ def read(
         decimal: The decimal mark, "." or ",".
         encoding: The encoding of text, such as "cp1250".
     """
+    _check_layout(id, time, wide, times)
     names = expand_names(names) if isinstance(names, str) else names
-    source = Source(Path(path).expanduser(), id, sheet, names, header, delimiter, decimal, encoding)
+    source = Source(
+        Path(path).expanduser(),
+        id,
+        None if times is not None else time,
+        sheet,
+        names,
+        header,
+        delimiter,
+        decimal,
+        encoding,
+    )
     notes: list[str] = []
     table = load(source, notes)
-    if id is None and wide is not None:
-        table, id = with_subjects(table, "id", notes), "id"
-    if id is None and time is not None:
-        raise TrajmixError("Time is counted within subjects, so name the id column too: --id, or id= in tm.read.")
-    blocks = [] if wide is None else find_blocks(table, wide, outcome)
-    verbatim = _spread({name: [] for name in ([categorical] if isinstance(categorical, str) else categorical)}, blocks)
-    table = clean(table, source, _spread(by_column(missing), blocks), list(verbatim), notes)
-    if table.empty:
-        raise TrajmixError(f'"{source.path}" has column names but no rows of data.')
+    blocks, parallel = [], []
+    if wide is not None:
+        table, id, time = table if id else with_subjects(table, "id", notes), id or "id", time or "time"
+        blocks, parallel = find_blocks(table, wide, outcome), time_blocks(table, times, time)
+    verbatim = [categorical] if isinstance(categorical, str) else categorical
+    declared = [by_column(missing), by_column(keep), {name: [] for name in verbatim}]
+    absent, kept, categories = (_spread(codes, [*blocks, *parallel]) for codes in declared)
+    if columns is not None:
+        in_blocks = [column for block in (*blocks, *parallel) for column in block.columns]
+        table = _narrow(table, [id, time, *columns, *in_blocks, *absent, *kept, *categories])
+    table = clean(table, source, absent, list(categories), notes)
+    record_kept(table, kept, made=[time] if blocks and time else [])
     table = _rename(table, [id] if blocks else [id, time])
-    record_kept(table, _spread(by_column(keep), blocks), made=[time or "time"] if blocks else [])
-    if blocks and id is not None:
-        time = time or "time"
+    if blocks and id and time:
         table = stack(table, blocks, id, time, times, notes)
-    elif times is not None and (time is None or not isinstance(times, Mapping)):
-        raise TrajmixError('Times need --wide, or --time and a number for each of its labels: --times "pre=0,post=1".')
     if columns is not None:
         table = _rename(table, columns)[list(dict.fromkeys(filter(None, [id, time, *columns])))]
     if id is not None and time is not None:
@@ -99,6 +112,24 @@ def read(
     table = table.reset_index(drop=True)
     table.attrs[ACCOUNT] = describe(table, source.path.name, subject, time, notes)
     return table
+
+
+def _check_layout(id: str | None, time: str | None, wide: Wide | None, times: Times) -> None:
+    if wide is None and id is None and time is not None:
+        raise TrajmixError("Time is counted within subjects, so name the id column too: --id, or id= in tm.read.")
+    if wide is None and times is not None and (time is None or not isinstance(times, Mapping)):
+        raise TrajmixError('Times need --wide, or --time and a number for each of its labels: --times "pre=0,post=1".')
+    if id is not None and id == time:
+        raise TrajmixError(f'"{id}" cannot be both the id and the time. Name a different column for each.')
+
+
+def _narrow(table: pd.DataFrame, wanted: Sequence[str | None]) -> pd.DataFrame:
+    """Of a table with thousands of columns, those wanted, and enough others to show its decimal mark."""
+    keys = {loose(name) for name in wanted if name is not None}
+    # A name that is close to a wanted one stays too, to be suggested if that one is a slip.
+    present = [loose(label) for label in table.columns]
+    keys |= {key for name in keys - set(present) for key in get_close_matches(name, present)}
+    return table.loc[:, [position < _EVIDENCE_COLUMNS or key in keys for position, key in enumerate(present)]]
 
 
 def _spread(codes: dict[str, list[Code]], blocks: list[Block]) -> dict[str, list[Code]]:

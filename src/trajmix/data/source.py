@@ -15,6 +15,7 @@ class Source:
 
     path: Path
     id: str | None = None
+    time: str | None = None
     sheet: str | int | None = None
     names: Sequence[str] | None = None
     header: int | None = None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trajmix.arrays import Array
-from trajmix.data.dates import compact_dates, looks_like_dates, parse_dates
+from trajmix.data.dates import looks_like_dates, numeric_dates, parse_dates
 from trajmix.data.frames import Rows, loose, quoted
 from trajmix.data.numbers import MISSING_TEXT, Spellings, holds_numbers, to_numbers
 from trajmix.errors import TrajmixError
@@ -60,7 +60,7 @@ def to_time(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str
 
 def _from_numbers(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
     values = to_numbers(column, Rows(column.index, ids))
-    dates = compact_dates(values)
+    dates = numeric_dates(values, str(column.name))
     return values if dates is None else _since_baseline(dates.rename(str(column.name)), ids, rules, notes)
 
 

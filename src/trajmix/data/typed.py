@@ -1,6 +1,7 @@
 """Giving a file's text columns their types."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,14 @@ import pyarrow.compute as pc
 
 from trajmix.data.frames import counted, loose
 from trajmix.data.ids import EXACT_FLOAT
-from trajmix.data.numbers import MISSING_TEXT, Spellings, cast_text, plain_integers
+from trajmix.data.numbers import MISSING_TEXT, Spellings, cast_text, every_cell, plain_integers
 from trajmix.data.source import Source
 from trajmix.errors import TrajmixError
 
 _PROBE = 100  # the first rows settle most questions about a column
 _MOST_CATEGORIES = 1000
 _FEW_CATEGORIES = 20  # while the id is unknown, a column with more may be it
+_LOGICAL = {"false": 0, "true": 1}
 _COMMA_NOTE = "Numbers have a decimal comma."
 
 
@@ -66,16 +68,12 @@ def blank_missing(column: pd.Series) -> pd.Series:
     return pd.Series(text, index=column.index, name=column.name, dtype="str")
 
 
-def _all_match(text: pd.Series, pattern: str) -> bool:
-    return all(part.drop_duplicates().dropna().str.fullmatch(pattern).all() for part in (text.head(_PROBE), text))
-
-
 def _needs_its_digits(text: pd.Series) -> bool:
-    return _all_match(text, r"-?\d+") and bool(text.drop_duplicates().str.fullmatch(r"0\d+|-?\d{16,}").any())
+    return every_cell(text, r"-?\d+") and bool(text.drop_duplicates().str.fullmatch(r"0\d+|-?\d{16,}").any())
 
 
 def _may_be_thousands(text: pd.Series) -> bool:
-    if not _all_match(text, r"[+-]?(\d+|[1-9]\d{0,2}\.\d{3})"):
+    if not every_cell(text, r"[+-]?(\d+|[1-9]\d{0,2}\.\d{3})"):
         return False
     return bool(text.drop_duplicates().str.contains(".", regex=False).any())
 
@@ -101,8 +99,15 @@ def _mark(spellings: Spellings, agreed: str | None, source: Source) -> str | Non
     return marks[0] if marks else None
 
 
+def _tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
 def _words(column: pd.Series, most: int, notes: list[str]) -> pd.Series:
-    """Text in which spellings that differ only in case or spacing have become the commonest of them."""
+    """Text in which spellings that differ only in case or spacing have become the commonest of them.
+
+    TRUE and FALSE become 1 and 0.
+    """
     counts = column.value_counts()
     if len(counts) > most:
         return blank_missing(column)
@@ -110,11 +115,13 @@ def _words(column: pd.Series, most: int, notes: list[str]) -> pd.Series:
     usual: dict[str, str] = {}
     read_as: dict[str, str | None] = {}
     for spelling in spellings:
-        text = spelling.strip()
+        text = _tidy(spelling)
         key = " ".join(loose(word) for word in text.split())
         genotype = re.fullmatch(r"((.)\2)+", key)  # in AA, Aa and aa, the case is the meaning
         read_as[spelling] = None if text in MISSING_TEXT else text if genotype else usual.setdefault(key, text)
-    if merged := [f'"{old}" as "{new}"' for old, new in read_as.items() if new not in (None, old.strip())]:
+    if all(text is None or loose(text) in _LOGICAL for text in read_as.values()):
+        return column.map({old: _LOGICAL.get(loose(old)) for old in spellings}).astype(float)
+    if merged := [f'"{old}" as "{new}"' for old, new in read_as.items() if new not in (None, _tidy(old))]:
         notes.append(f'"{column.name}": read {counted(len(merged), "other spelling")}: {", ".join(merged[:5])}.')
     if all(old == new for old, new in read_as.items()):
         return column

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
@@ -20,6 +20,7 @@ from trajmix.errors import TrajmixError
 Columns = str | Sequence[Any]
 Wide = Columns | Mapping[str, Columns]
 Times = Columns | Mapping[str, float] | None
+_NAMELESS = "y"
 
 
 @dataclass(frozen=True)
@@ -89,13 +90,21 @@ def _array_frame(data: Any) -> pd.DataFrame:
 
 
 def find_blocks(frame: pd.DataFrame, wide: Wide, outcome: str | None) -> list[Block]:
-    """The blocks that `wide` describes. The first is called `outcome`, unless something else is."""
+    """The blocks that `wide` describes. A block that is alone, or the first if nameless, is called `outcome`."""
     blocks = _blocks(frame, wide)
     if not blocks:
         raise TrajmixError('No wide columns were given. Name them with a pattern, such as "sbp_*".')
-    if outcome is not None and not matching_columns([block.name for block in blocks], outcome):
-        blocks[0] = Block(outcome, blocks[0].columns, blocks[0].labels, blocks[0].listed)
+    names = [block.name for block in blocks]
+    if outcome is not None and not matching_columns(names, outcome) and (len(names) == 1 or names[0] == _NAMELESS):
+        blocks[0] = replace(blocks[0], name=outcome)
     return blocks
+
+
+def time_blocks(frame: pd.DataFrame, times: Times, name: str) -> list[Block]:
+    """The block of columns that holds each subject's own times, if `times` names one."""
+    if times is None or isinstance(times, Mapping) or not any(isinstance(each, str) for each in times):
+        return []
+    return [_block(frame, times, name)]
 
 
 def _blocks(frame: pd.DataFrame, wide: Wide) -> list[Block]:
@@ -154,7 +163,7 @@ def _spaced(name: str) -> str:
 
 def _stem(start: str, end: str) -> str:
     start, end = start.strip(" _.-"), end.strip(" _.-")
-    return (end if len(start) <= 1 < len(end) else start) or end or "y"
+    return (end if len(start) <= 1 < len(end) else start) or end or _NAMELESS
 
 
 def stack(frame: pd.DataFrame, blocks: list[Block], id: str, time: str, times: Times, notes: list[str]) -> pd.DataFrame:
@@ -192,8 +201,8 @@ def _layout(
         values = sorted({value for columns in timed.values() for value in columns})
         waves = {name: [columns.get(value) for value in values] for name, columns in timed.items()}
         count = len(values)
-    elif isinstance(times, str) or any(isinstance(each, str) for each in times):
-        waves = {block.name: block.in_order() for block in [_block(frame, times, time), *blocks]}
+    elif parallel := time_blocks(frame, times, time):
+        waves = {block.name: block.in_order() for block in [*parallel, *blocks]}
         count = len(waves[time])
     else:
         waves, values = {block.name: block.in_order() for block in blocks}, [float(value) for value in times]
