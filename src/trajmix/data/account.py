@@ -18,6 +18,7 @@ def describe(frame: pd.DataFrame, name: str, subject: Index | None, time: str | 
     remarks = []
     if subject is not None:
         visits = np.bincount(subject + 1)[1:]  # a missing id has the number -1
+        visits = visits[visits > 0]
         each = _span(visits.min(), visits.max()) if len(visits) else "0"
         facts = [counted(len(visits), "subject"), f"{counted(len(frame), 'visit')} ({each} each)"]
     if time is not None:

@@ -1,10 +1,11 @@
 """CSV, TSV and whitespace-separated text, as columns of text."""
 
+import codecs
 import csv
 import io
 import re
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,9 @@ from trajmix.errors import TrajmixError
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
 # One accent in a file of digits is no evidence for choosing among all the world's code pages.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
-_DECIMAL = re.compile(r"-?(\d+\.(\d\d?|\d{4,})|0?\.\d+)")  # not 1.234, which may be thousands
+_DECIMAL = re.compile(r"-?(\d+\.(\d\d?|\d{4,})|0?\.\d+)")
+_PLAIN = re.compile(r"-?(0|[1-9]\d{0,14})?(\.\d+)?([eE][+-]?\d+)?")
+_BLOCK = 2**18
 _SNIFFED_CHARACTERS = 30_000
 
 
@@ -39,7 +42,7 @@ def read_delimited(source: Source, notes: list[str]) -> pd.DataFrame:
     start = len("".join(lines[: ends[skipped]]).encode())
     if source.names is None and _has_row_names(names, head[skipped:]):
         names = ["", *names]
-    body = _body(data, start, width, delimiter, _decimal_columns(head[skipped:], names, source))
+    body = _body(data, start, width, delimiter, _measured_columns(head[skipped:], names, delimiter, source))
     body.index = pd.RangeIndex(ends[skipped] + 1, ends[skipped] + 1 + len(body))
     _check_widths(body, len(names), delimiter, source)
     if b"'" in data:
@@ -53,11 +56,14 @@ def read_delimited(source: Source, notes: list[str]) -> pd.DataFrame:
 
 def _utf8(source: Source, notes: list[str]) -> bytes:
     data = source.path.read_bytes()
-    if data.isascii() and b"\0" not in data:  # the same in every encoding that we could name
+    plain = sum(map(len, takewhile(bytes.isascii, (data[at : at + _BLOCK] for at in range(0, len(data), _BLOCK)))))
+    if plain == len(data) and b"\0" not in data:  # ASCII needs no decoding
         return data
     import chardet
 
-    encoding = source.encoding or chardet.detect(data, max_bytes=len(data), include_encodings=_ENCODINGS)["encoding"]
+    encoding = (
+        source.encoding or chardet.detect(data, max_bytes=plain + 2 * _BLOCK, include_encodings=_ENCODINGS)["encoding"]
+    )
     if encoding is None:
         raise TrajmixError(
             f'"{source.path}" is not text. Save it as CSV, or end its name as its format does, such as .xlsx or .sav.'
@@ -68,7 +74,9 @@ def _utf8(source: Source, notes: list[str]) -> bytes:
         raise TrajmixError(
             f'"{source.path}" cannot be read as {encoding} ({error}). Give its --encoding (encoding= in tm.read).'
         ) from error
-    notes += [] if encoding.lower().startswith("utf-8") else [f"The text is encoded as {encoding}."]
+    if encoding.lower().startswith("utf-8"):
+        return data.removeprefix(codecs.BOM_UTF8)
+    notes.append(f"The text is encoded as {encoding}.")
     return text.removeprefix("\N{BYTE ORDER MARK}").encode()
 
 
@@ -99,25 +107,32 @@ def _head(lines: list[str], delimiter: str) -> tuple[Grid, list[int]]:
 
 def _count(data: bytes, character: str) -> int:
     codes = np.frombuffer(data, np.uint8)
-    return sum(int(np.count_nonzero(codes[at : at + 2**18] == ord(character))) for at in range(0, len(codes), 2**18))
+    return sum(int(np.count_nonzero(codes[at : at + _BLOCK] == ord(character))) for at in range(0, len(codes), _BLOCK))
 
 
-def _decimal_columns(rows: Grid, names: list[str], source: Source) -> list[int]:
-    """The columns that begin with plain decimals. Reading them as numbers at once saves half the time."""
-    return [
-        position
-        for position, (name, cells) in enumerate(zip(names, zip(*rows, strict=False), strict=False))
-        if not is_id(name, source.id) and any(_DECIMAL.fullmatch(cell) for cell in cells)
-    ]
+def _measured_columns(rows: Grid, names: list[str], delimiter: str, source: Source) -> list[int]:
+    """The columns whose first rows are plainly measurements. Reading them as numbers at once saves half the time.
+
+    Whole numbers without a gap may be ids, and 1.234 may be thousands, so neither is enough.
+    """
+    measured = []
+    columns = zip(*(row for row in rows if any(row)), strict=False)
+    for position, (name, cells) in enumerate(zip(names, columns, strict=False)):
+        values = [cell for cell in cells if cell not in MISSING_TEXT]
+        has_gaps = delimiter != ";" and 0 < len(values) < len(cells) and not any("." in cell for cell in values)
+        plain = all(map(_PLAIN.fullmatch, values)) and (has_gaps or any(map(_DECIMAL.fullmatch, values)))
+        measured += [position] if plain and not is_id(name, source.id) else []
+    return [] if source.decimal == "," else measured
 
 
-def _body(data: bytes, start: int, width: int, delimiter: str, decimals: list[int]) -> pd.DataFrame:
-    """The rows from byte `start` on, under the column labels 0, 1, ... All but `decimals` are sure to be text."""
+def _body(data: bytes, start: int, width: int, delimiter: str, measured: list[int]) -> pd.DataFrame:
+    """The rows from byte `start` on, under the column labels 0, 1, ... All but `measured` are sure to be text."""
     # Arrow is several times faster, but reads only a strict rectangle, and lets an open quote swallow the rest.
     quoted = b'"' in data
-    if delimiter != " " and not (quoted and (_count(data, '"') % 2 or delimiter.encode() + b' "' in data)):
+    spaced = delimiter == " " or (quoted and b" " in data and delimiter.encode() + b' "' in data)
+    if not spaced and not (quoted and _count(data, '"') % 2):
         with suppress(pa.ArrowInvalid):
-            return _strict(pa.py_buffer(data).slice(start), width, delimiter, quoted, decimals)
+            return _strict(pa.py_buffer(data).slice(start), width, delimiter, quoted, measured)
     stream = io.BytesIO(data)
     stream.seek(start)
     try:
@@ -139,11 +154,11 @@ def _body(data: bytes, start: int, width: int, delimiter: str, decimals: list[in
         ) from error
 
 
-def _strict(buffer: pa.Buffer, width: int, delimiter: str, quoted: bool, decimals: list[int]) -> pd.DataFrame:
+def _strict(buffer: pa.Buffer, width: int, delimiter: str, quoted: bool, measured: list[int]) -> pd.DataFrame:
     from pyarrow import csv as arrow
 
     names = [str(position) for position in range(width)]
-    types = dict.fromkeys(names, pa.large_string()) | {str(position): pa.float64() for position in decimals}
+    types = dict.fromkeys(names, pa.large_string()) | {str(position): pa.float64() for position in measured}
     table = arrow.read_csv(
         pa.BufferReader(buffer),
         arrow.ReadOptions(column_names=names, block_size=max(2**20, 200 * width), use_threads=False),

@@ -5,6 +5,7 @@ import pandas as pd
 
 from trajmix.arrays import Array, Index
 from trajmix.data.frames import Rows, counted
+from trajmix.data.ids import number_subjects
 from trajmix.data.numbers import holds_numbers
 from trajmix.errors import TrajmixError
 
@@ -21,7 +22,7 @@ def settle_duplicates(
     """
     if rule not in RULES:
         raise TrajmixError(f'The rule for duplicates, "{rule}", is not one of {", ".join(RULES)}.')
-    subject, times = pd.factorize(frame[id])[0], frame[time].to_numpy(float) + 0.0  # adding 0 makes -0.0 into 0.0
+    subject, times = number_subjects(frame[id]), frame[time].to_numpy(float) + 0.0  # adding 0 makes -0.0 into 0.0
     positions = _repeated(subject, times)
     if not len(positions):
         return frame, subject
@@ -47,11 +48,13 @@ def settle_duplicates(
     single[positions] = False
     result = pd.concat([frame[single], merged]).sort_index(kind="stable")
     result.attrs = frame.attrs
-    return result, pd.factorize(result[id])[0]
+    return result, number_subjects(result[id])
 
 
 def _repeated(subject: Index, times: Array) -> Index:
     """The positions of all rows that share their subject and time with another."""
+    if np.all((subject[1:] > subject[:-1]) | ((subject[1:] == subject[:-1]) & (times[1:] > times[:-1]))):
+        return np.empty(0, np.intp)
     # Sorting one scrambled key is ten times faster than hashing pairs; the few matches are then checked exactly.
     key = subject.astype(np.uint64) * _SCRAMBLE + times.view(np.uint64)
     ordered = np.sort(key)

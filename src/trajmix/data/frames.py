@@ -59,7 +59,8 @@ def _from_other_library(data: Any) -> pd.DataFrame:
 def from_arrow(table: Any) -> pd.DataFrame:
     """An Arrow table as a frame. Integers beside a null stay integers, so that long ids keep their digits."""
     exact = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-    return table.to_pandas(types_mapper=exact.get, date_as_object=False)
+    gaps = {column.type for column in table.columns if column.null_count}
+    return table.to_pandas(types_mapper=lambda kind: exact.get(kind) if kind in gaps else None, date_as_object=False)
 
 
 def loose(name: object) -> str:

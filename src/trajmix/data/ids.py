@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from trajmix.arrays import Index
 from trajmix.data.frames import Rows, find_column, loose
 from trajmix.data.numbers import MISSING_TEXT, every_cell, is_text, plain_integers
 from trajmix.errors import TrajmixError
@@ -48,6 +51,13 @@ def ids_as_typed(column: pd.Series) -> pd.Series:
     return text.mask(blank) if (blank := (text == "") | (text == ".")).any() else text  # "NA" may be initials
 
 
+def number_subjects(ids: pd.Series) -> Index:
+    """A small number for each row's subject, or -1 without an id. Not every number need be used."""
+    if ids.dtype == np.int64 and len(ids) and int(ids.max()) - int(ids.min()) < len(ids):
+        return ids.to_numpy() - ids.min()
+    return pd.factorize(ids)[0]
+
+
 def check_ids(ids: pd.Series, others: list[Any]) -> None:
     """Refuse ids that have lost digits, and a row that has no id but a value in one of the `others` columns."""
     rows = Rows(ids.index)
@@ -57,10 +67,11 @@ def check_ids(ids: pd.Series, others: list[Any]) -> None:
         exact = 2**24 if ids.dtype == np.float32 else EXACT_FLOAT
         rounded = np.abs(ids.to_numpy(float, na_value=np.nan)) >= exact
     elif is_text(ids):
-        text = ids.astype("str")
-        absent = absent | (text.str.strip() == "").to_numpy(bool) if others else absent
-        if text.str.contains("+", regex=False).any():
-            rounded = text.str.fullmatch(r"\d[.,]\d+[eE]\+\d\d").to_numpy(bool)
+        text = pa.array(ids.astype("str"))
+        if others:
+            absent = absent | np.asarray(pc.equal(pc.utf8_trim_whitespace(text), "").fill_null(False))
+        if pc.any(pc.equal(pc.binary_slice(text.cast(pa.large_binary()), -3, -2), b"+")).as_py():
+            rounded = ids.astype("str").str.fullmatch(r"\d[.,]\d+[eE]\+\d\d").to_numpy(bool)
     if rounded.any():
         raise TrajmixError(
             f'The id {ids.iloc[int(rounded.argmax())]} in "{ids.name}", {rows.first(rounded)}, was stored as a rounded '

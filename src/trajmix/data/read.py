@@ -12,7 +12,7 @@ from trajmix.data.codes import Code, Codes, by_column, check_codes, record_kept
 from trajmix.data.duplicates import settle_duplicates
 from trajmix.data.files import clean, load
 from trajmix.data.frames import Rows, find_column, loose
-from trajmix.data.ids import check_ids
+from trajmix.data.ids import check_ids, number_subjects
 from trajmix.data.numbers import check_categories, is_text, to_numbers
 from trajmix.data.source import Source, expand_names
 from trajmix.data.times import TimeRules, to_time
@@ -108,7 +108,7 @@ def read(
     if id is not None and time is not None:
         table, subject = settle_duplicates(table, id, time, duplicates, notes)
     else:
-        subject = None if id is None else pd.factorize(table[id])[0]
+        subject = None if id is None else number_subjects(table[id])
     table = table.reset_index(drop=True)
     table.attrs[ACCOUNT] = describe(table, source.path.name, subject, time, notes)
     return table

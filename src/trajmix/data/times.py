@@ -10,6 +10,7 @@ import pandas as pd
 from trajmix.arrays import Array
 from trajmix.data.dates import looks_like_dates, numeric_dates, parse_dates
 from trajmix.data.frames import Rows, loose, quoted
+from trajmix.data.ids import number_subjects
 from trajmix.data.numbers import MISSING_TEXT, Spellings, holds_numbers, to_numbers
 from trajmix.errors import TrajmixError
 
@@ -66,7 +67,7 @@ def _from_numbers(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: li
 
 def _since_baseline(dates: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
     instants = pd.to_datetime(dates, utc=True).astype("datetime64[us, UTC]")
-    baseline = instants.groupby(pd.factorize(ids)[0]).transform("min")
+    baseline = instants.groupby(number_subjects(ids)).transform("min")
     notes.append(f'"{dates.name}" holds dates, now {rules.unit} since each subject\'s first date (see --time-unit).')
     return (instants - baseline).to_numpy() / rules.step
 

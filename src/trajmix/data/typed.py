@@ -110,7 +110,8 @@ def _words(column: pd.Series, most: int, notes: list[str]) -> pd.Series:
     """
     counts = column.value_counts()
     if len(counts) > most:
-        return blank_missing(column)
+        distinct = pd.Series(counts.index)
+        return column if blank_missing(distinct).equals(distinct) else blank_missing(column)
     spellings = sorted(counts.index, key=lambda text: (-counts[text], text))
     usual: dict[str, str] = {}
     read_as: dict[str, str | None] = {}
