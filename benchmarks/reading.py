@@ -37,6 +37,10 @@ def shapes(rows: int) -> dict[str, pl.DataFrame]:
             sex=pl.when(pl.col("id") % 2 == 0).then(pl.lit("female")).otherwise(pl.lit("male")),
             age=40 + pl.col("id") % 30,
         ),
+        "whole scores with gaps": plain.with_columns(pl.col("sbp").round().cast(pl.Int64)),
+        "dates": plain.with_columns(
+            year=pl.date(2020, 1, 1) + pl.duration(days=pl.col("year") * 30 + pl.col("id") % 300)
+        ),
         "own times, shuffled rows": plain.with_columns(pl.col("year") + own_times).sample(
             fraction=1, shuffle=True, seed=0
         ),

@@ -82,6 +82,7 @@ def test_long_polars_ids_keep_their_digits_beside_an_empty_row():
         (visits(t=["Baseline", "Week 0", "Baseline", "Week 4"]), "--times"),
         (visits(t=["01/02/2020", "03/04/2020"] * 2), "--date-order"),
         (visits(t=["13/02/2020", "02/14/2020", "15/02/2020", "16/02/2020"]), "02/14/2020.* row 1"),
+        (visits(t=["2020-01-01", "1900-01-01", "2020-01-01", "2020-02-01"]), "1900-01-01 in row 1"),
         (visits().rename(columns={"arm": "arms"}), 'Did you mean "arms"'),
         (visits().rename(columns={"y": "y_1", "arm": "y_2"}), "look wide"),
         (visits().rename(columns={"y": "Y", "arm": "y "}), "could be any"),

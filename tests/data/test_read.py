@@ -76,6 +76,8 @@ def test_leading_zeros_outside_the_id_are_numbers(read):
         ('id,note,y\n1,"a\nb",3\n2,5\'11",4\n', {}, [3, 4]),
         ("id,y\n1,TRUE\n2,NA\n3,false\n", {}, [1, NAN, 0]),
         ("id,note,y\n1,a\0b,3\n" + "2,c,4\n" * 50 + "\x1a", {}, [3] + [4] * 50),
+        ("id,y\nAB,3\nSD,4\n", {}, [3, 4]),
+        ("id,y\nAB,3\nCD,4\nMean,3.5\nSD,0.7\n", {}, [3, 4]),
         ("id,y\r1,3\r2,4\r", {}, [3, 4]),
         ('"id" "y"\n"1" 8 3.5\n"2" 9 4\n', {}, [3.5, 4]),
         (",id,y\n0,8,3.5\n1,9,4\n", {}, [3.5, 4]),

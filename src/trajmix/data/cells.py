@@ -16,7 +16,7 @@ from trajmix.errors import TrajmixError
 
 HEAD_ROWS = 100  # the header is looked for among these
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?")
-_SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|median|sd|gesamt|summe|totale|totaal|moyenne):?")
+_SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|median|gesamt|summe|totale|totaal|moyenne):?")
 
 Grid = Sequence[Sequence[str]]
 
@@ -116,5 +116,7 @@ def _is_footer(cells: list[tuple[int, str]], above: Any) -> bool:
     column, first = cells[0]
     if _SUMMARY.fullmatch(first):
         return first not in above[:, column]
+    if first.upper() in ("SD", "SE", "N", "MIN", "MAX"):  # alone, these could be initials
+        return any(_SUMMARY.fullmatch(cell.strip()) for cell in above[-4:, column])
     unlike_an_id = len(first.split()) > 2 or not any(map(str.isalnum, first))
     return len(cells) == 1 and (unlike_an_id or (first[0].isalpha() and _all_numbers(above[:-5, column])))

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from trajmix.arrays import Array
 from trajmix.data.frames import Rows
@@ -43,6 +44,17 @@ def numeric_dates(values: Array, name: str) -> pd.Series | None:
     digits = pd.Series(values).astype("str").str.removesuffix(".0")
     dates = pd.to_datetime(digits, format="%Y%m%d", errors="coerce")
     return dates if dates.count() == digits.count() else None
+
+
+def check_date_codes(instants: NDArray[np.datetime64], name: str, rows: Rows) -> None:
+    """Stop at the dates that databases write for "unknown". One would move a subject's whole time axis."""
+    coded = (instants < np.datetime64("1900-01-02")) | (instants >= np.datetime64("9000"))
+    others = instants[~coded & ~np.isnat(instants)] if coded.any() else instants[:0]
+    if len(others) and others.min() > np.datetime64("1930"):
+        raise TrajmixError(
+            f'"{name}" holds the date {instants[coded][0].astype("datetime64[D]")} in {rows.first(coded)}, far from '
+            f'the others. Correct it, or declare it as it is spelt in the file: --missing "{name}=...".'
+        )
 
 
 def parse_dates(column: pd.Series, order: str | None, rows: Rows) -> pd.Series:

@@ -9,10 +9,11 @@ from trajmix.data.delimited import read_delimited
 from trajmix.data.frames import find_column
 from trajmix.data.ids import id_columns, ids_as_typed
 from trajmix.data.limits import MAX_FILE_BYTES, check_limit
+from trajmix.data.numbers import blank_missing
 from trajmix.data.packages import PACKAGES, read_package, read_parquet
 from trajmix.data.sheets import read_sheet
 from trajmix.data.source import Source
-from trajmix.data.typed import blank_missing, type_columns
+from trajmix.data.typed import type_columns
 from trajmix.errors import TrajmixError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

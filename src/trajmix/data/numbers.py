@@ -96,6 +96,14 @@ def _fullmatch(text: pd.Series, pattern: str) -> Mask:
     return np.asarray(pc.match_substring_regex(pa.array(text), f"^{pattern}$"), dtype=bool)
 
 
+def blank_missing(column: pd.Series) -> pd.Series:
+    """Text without outer spaces, and missing where it says so."""
+    text = pc.utf8_trim_whitespace(pa.array(column))
+    absent = pc.is_in(text, pa.array(MISSING_TEXT))
+    text = pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
+    return pd.Series(text, index=column.index, name=column.name, dtype="str")
+
+
 def every_cell(text: pd.Series, pattern: str) -> bool:
     """Whether all text that is not missing matches. The first rows settle most columns."""
     distinct = (part.drop_duplicates().dropna() for part in (text.head(_SAMPLE), text))

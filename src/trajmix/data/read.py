@@ -103,7 +103,7 @@ def read(
     if id is not None and time is not None:
         labels = times if isinstance(times, Mapping) and not blocks else None
         table[time] = to_time(table[time], table[id], TimeRules(time_unit, date_order, labels), notes)
-    _check(table, id, time, outcome, notes, strict=columns is not None)
+    _check(table, id, time, outcome, notes, strict=columns is not None or duplicates == "mean")  # a mean hides codes
     subject: Index | None
     if id is not None and time is not None:
         table, subject = settle_duplicates(table, id, time, duplicates, notes)

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from trajmix.arrays import Array
-from trajmix.data.dates import looks_like_dates, numeric_dates, parse_dates
+from trajmix.data.dates import check_date_codes, looks_like_dates, numeric_dates, parse_dates
 from trajmix.data.frames import Rows, loose, quoted
 from trajmix.data.ids import number_subjects
-from trajmix.data.numbers import MISSING_TEXT, Spellings, holds_numbers, to_numbers
+from trajmix.data.numbers import Spellings, blank_missing, holds_numbers, to_numbers
 from trajmix.errors import TrajmixError
 
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
@@ -48,8 +48,7 @@ def to_time(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str
     if column.dtype.kind == "m":
         notes.append(f'"{column.name}" holds durations, now in {rules.unit}.')
         return column.astype("timedelta64[us]").to_numpy() / rules.step
-    text = column.astype("str").str.strip()
-    text = text.mask(text.isin(MISSING_TEXT))
+    text = blank_missing(column.astype("str"))
     if rules.labels is None:
         if looks_like_dates(text.head(100_000).dropna().drop_duplicates()):
             dates = parse_dates(text, rules.date_order, Rows(column.index, ids))
@@ -66,10 +65,13 @@ def _from_numbers(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: li
 
 
 def _since_baseline(dates: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
-    instants = pd.to_datetime(dates, utc=True).astype("datetime64[us, UTC]")
-    baseline = instants.groupby(number_subjects(ids)).transform("min")
+    instants = (
+        pd.to_datetime(dates, utc=True, cache=False).astype("datetime64[us, UTC]").dt.tz_localize(None).to_numpy()
+    )
+    check_date_codes(instants, str(dates.name), Rows(ids.index, ids))
+    baseline = pd.Series(instants).groupby(number_subjects(ids), sort=False).transform("min").to_numpy()
     notes.append(f'"{dates.name}" holds dates, now {rules.unit} since each subject\'s first date (see --time-unit).')
-    return (instants - baseline).to_numpy() / rules.step
+    return (instants - baseline) / rules.step
 
 
 def _stated_order(column: pd.Series) -> list[str] | None:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from trajmix.data.frames import counted, loose
 from trajmix.data.ids import EXACT_FLOAT
-from trajmix.data.numbers import MISSING_TEXT, Spellings, cast_text, every_cell, plain_integers
+from trajmix.data.numbers import MISSING_TEXT, Spellings, blank_missing, cast_text, every_cell, plain_integers
 from trajmix.data.source import Source
 from trajmix.errors import TrajmixError
 
@@ -58,14 +58,6 @@ def _plain_numbers(table: pd.DataFrame, label: Any, source: Source, trust_point:
         return None
     whole = all(np.all((part == np.rint(part)) & (np.abs(part) < EXACT_FLOAT)) for part in (values[:_PROBE], values))
     return values.astype(np.int64) if whole else values
-
-
-def blank_missing(column: pd.Series) -> pd.Series:
-    """Text without outer spaces, and missing where it says so."""
-    text = pc.utf8_trim_whitespace(pa.array(column))
-    absent = pc.is_in(text, pa.array(MISSING_TEXT))
-    text = pc.if_else(absent, None, text) if pc.any(absent).as_py() else text
-    return pd.Series(text, index=column.index, name=column.name, dtype="str")
 
 
 def _needs_its_digits(text: pd.Series) -> bool:
