@@ -23,6 +23,8 @@ class Exponential(Pattern):
 
     def describe(self, theta: Array) -> list[Quantity]:
         per_gap = np.exp(theta[..., 0])
-        no_decay_or_no_memory = (per_gap < 1e-6) | (per_gap * self.schedule.shortest_gap > 9 * self.schedule.typical_gap)
+        no_decay_or_no_memory = (per_gap < 1e-6) | (
+            per_gap * self.schedule.shortest_gap > 9 * self.schedule.typical_gap
+        )
         rate = per_gap / self.schedule.typical_gap
         return [Quantity("correlation", "decay rate", rate, POSITIVE, no_decay_or_no_memory)]

@@ -49,6 +49,11 @@ class Pattern(ABC):
     exchangeable: ClassVar[bool] = False  # every pair of visits has the same correlation
 
     @property
+    def follows_time(self) -> bool:
+        """Whether it depends on elapsed time rather than on waves."""
+        return self.serial and not self.needs_waves
+
+    @property
     def size(self) -> int:
         return 1
 

@@ -51,7 +51,9 @@ class RandomEffects:
         slopes = self._placement.reshape(len(self._placement), self.count, self.count)
         if not self.scaled:
             return slopes
-        return np.concatenate([slopes * np.exp(theta[..., -1, None, None, None]), self.root(theta)[..., None, :, :]], -3)
+        return np.concatenate(
+            [slopes * np.exp(theta[..., -1, None, None, None]), self.root(theta)[..., None, :, :]], -3
+        )
 
     def slopes(self, theta: Array) -> Array:
         """dG/dtheta (..., parameters, q, q)."""

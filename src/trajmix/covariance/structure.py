@@ -50,7 +50,9 @@ class Covariance:
 
     def cut(self, theta: Array) -> Pieces:
         variances, nugget, random = self.variances, self.residual_size - self.nugget, self.residual_size
-        return Pieces(theta[..., :variances], theta[..., variances:nugget], theta[..., nugget:random], theta[..., random:])
+        return Pieces(
+            theta[..., :variances], theta[..., variances:nugget], theta[..., nugget:random], theta[..., random:]
+        )
 
     def initial(self, variance: float) -> Array:
         """Weak correlation, and a total near `variance`."""

@@ -54,13 +54,16 @@ class Likelihood:
             found[tile] = loglik
         return found
 
-    def scores(self, theta: Array, owner: Index) -> Array:
-        """Each subject's unweighted gradient (B, p, n). Central differences, as one batch, serve every layout."""
-        nudges = SCORE_STEP * np.eye(self.tying.size)
+    def scores(self, theta: Array, owner: Index, directions: Array | None = None) -> Array:
+        """Each subject's unweighted gradient (B, p, n), or its slopes along the rows of `directions`.
+
+        Central differences, taken as one batch, serve every layout alike.
+        """
+        nudges = SCORE_STEP * (np.eye(self.tying.size) if directions is None else directions)
         found = np.empty((len(theta), len(nudges), self.problem.subjects))
         for some in _cut(len(nudges), max(1, BATCH_CELLS // found[:, 0].size)):
             nudged = theta[:, None, None] + np.stack([nudges[some], -nudges[some]])
-            loglik = self.contributions(nudged.reshape(-1, len(nudges)), owner.repeat(nudged[0, ..., 0].size))
+            loglik = self.contributions(nudged.reshape(-1, self.tying.size), owner.repeat(nudged[0, ..., 0].size))
             up, down = loglik.reshape(*nudged.shape[:-1], -1).swapaxes(0, 1)
             found[:, some] = (up - down) / (2 * SCORE_STEP)
         return found

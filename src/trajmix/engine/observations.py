@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trajmix.arrays import Array, Index
+from trajmix.arrays import Array, Index, Mask
 from trajmix.data.formula import Design
-from trajmix.data.segments import fingerprints, offsets_of, rows_of
+from trajmix.data.segments import fingerprints, offsets_of, rows_of, run_starts
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,36 @@ class Observations:
         subject = np.arange(count).repeat(self.counts[subjects])
         spread[..., slot[rows] * count + subject] = values
         return spread.reshape(*values.shape[:-1], slots, count)
+
+    @cached_property
+    def random_follows_waves(self) -> bool:
+        """Whether everyone seen at a wave has the same Z there."""
+        return self._follows_waves(self.random.row)
+
+    @cached_property
+    def time_follows_waves(self) -> bool:
+        return self._follows_waves(self.time)
+
+    def _follows_waves(self, values: NDArray[Any]) -> bool:
+        at_wave = np.zeros(self.wave.max() + 2, values.dtype)
+        at_wave[self.wave] = values
+        return bool((at_wave[self.wave] == values).all())
+
+    @cached_property
+    def one_row_per_wave(self) -> bool:
+        repeats = (self.wave[1:] <= self.wave[:-1]) & (self.visit[1:] > 0)
+        return bool(self.wave.min() >= 0 and not repeats.any())
+
+    @cached_property
+    def design_groups(self) -> Index:
+        """The first subject of each run of subjects with the same waves and curve design."""
+        return run_starts(fingerprints(self.offsets, [self.wave, self.curve.row]))
+
+    def attendance(self, waves: int) -> Mask:
+        """(n, waves)"""
+        seen = np.zeros((len(self.counts), waves), bool)
+        seen[self.subject, self.wave] = True
+        return seen
 
     def by_wave(self, values: Array, waves: int) -> Array:
         """The mean of `values` (rows, columns) at each wave: (waves, columns)."""

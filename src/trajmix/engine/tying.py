@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class Tying:
     def __init__(self, terms: Sequence[Sequence[Block]], classes: int) -> None:
         edges = np.cumsum([0, *(len(blocks[0].basis) for blocks in terms)])
         self.classes = classes
-        self.terms = [slice(start, stop) for start, stop in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
+        self.terms = [slice(start, stop) for start, stop in pairwise(edges.tolist())]
         rows = []
         for where, blocks in zip(self.terms, terms, strict=True):
             for block in blocks:

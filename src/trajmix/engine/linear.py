@@ -1,0 +1,30 @@
+"""Linear algebra on stacks of small matrices."""
+
+import numpy as np
+
+from trajmix.arrays import Array
+
+
+def inverse(matrices: Array) -> Array:
+    """Invert (..., r, r). A singular matrix gives NaN, so that one wild start cannot stop its batch."""
+    try:
+        return np.linalg.inv(matrices)
+    except np.linalg.LinAlgError:
+        singular = (np.linalg.slogdet(matrices).sign == 0)[..., None, None]
+        return np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(matrices.shape[-1]), matrices)))
+
+
+def log_determinant(matrices: Array) -> Array:
+    """NaN where rounding has left a matrix with a negative determinant."""
+    sign, log_size = np.linalg.slogdet(matrices)
+    return log_size + np.log(sign)
+
+
+def inner(first: Array, second: Array) -> Array:
+    """The sum of products over the first axis. Small axes go first, so that the long ones are vectorised."""
+    return np.einsum("a...,a...->...", first, second)
+
+
+def apply(matrix: Array, vector: Array) -> Array:
+    """(a, b, ...) times (b, ...)."""
+    return np.einsum("ab...,b...->a...", matrix, vector)

@@ -1,0 +1,1 @@
+"""Standard errors, checks of one fit, and three-step estimators."""

@@ -1,0 +1,122 @@
+"""Standard errors: the observed information, the sandwich, and the delta method for anything derived."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from trajmix.arrays import Array, Index
+from trajmix.engine.likelihood import Likelihood
+from trajmix.quantity import Scale
+
+Errors = Literal["robust", "observed"]
+
+STEP = 1e-4
+FLAT = 1e-3  # curvature below which a direction has a standard error above 30, on the standardised scales
+
+
+@dataclass(frozen=True, eq=False)
+class SamplingDesign:
+    """How subjects were drawn. Every array is (n,), or None where subjects count once and are independent."""
+
+    frequency: Array | None = None
+    sampling: Array | None = None  # scaled to average one
+    cluster: Index | None = None
+
+    @property
+    def weights(self) -> Array | None:
+        given = [weights for weights in (self.frequency, self.sampling) if weights is not None]
+        return np.prod(given, axis=0) if given else None
+
+    @property
+    def is_complex(self) -> bool:
+        """Whether the log-likelihood is only a pseudo-likelihood, so that its usual theory fails."""
+        return self.sampling is not None or self.cluster is not None
+
+    def variance(self, values: Array) -> Array:
+        """The covariance (a, a) of the weighted total of subjects' mean-zero `values` (a, n)."""
+        weighted = values if self.weights is None else values * self.weights
+        if self.cluster is None:
+            return (weighted if self.frequency is None else weighted / self.frequency) @ weighted.T
+        sums = np.array([np.bincount(self.cluster, row) for row in weighted])
+        return sums @ sums.T * sums.shape[1] / (sums.shape[1] - 1)
+
+
+class Interval(NamedTuple):
+    estimate: Array
+    se: Array
+    lower: Array
+    upper: Array
+    p: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """The sampling covariance of the free parameters. It needs no data.
+
+    Directions in which the likelihood is flat (a variance at zero, separation, an empty class) are held fixed, so that
+    they cost only the quantities that depend on them their standard errors.
+    """
+
+    theta: Array  # (p,)
+    covariance: Array  # (p, p)
+    observed: Array  # (p, p), the inverse information in the other directions
+    flat: Array  # (directions, p), each as long as its standard error
+
+    def jacobian(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
+        """For a function from (B, p) to (B, a): its value (a,) and derivatives (p, a) at the estimate."""
+        nudges = STEP * np.eye(len(self.theta))
+        with np.errstate(all="ignore"):
+            values = function(self.theta + np.concatenate([nudges, -nudges, np.zeros_like(nudges[:1])]))
+            return values[-1], (values[: len(nudges)] - values[len(nudges) : -1]) / (2 * STEP)
+
+    def errors(self, jacobian: Array) -> Array:
+        """(a,), NaN for a quantity that the data leave undetermined."""
+        with np.errstate(all="ignore"):
+            variance, regular = (
+                ((matrix @ jacobian) * jacobian).sum(axis=0) for matrix in (self.covariance, self.observed)
+            )
+            undetermined = ((self.flat @ jacobian) ** 2).sum(axis=0) > regular + 1e-8 * (jacobian**2).sum(axis=0)
+            return np.where(undetermined, np.nan, np.sqrt(variance.clip(0)))
+
+
+def interval(estimate: Array, se: Array, scale: Scale, level: float = 0.95) -> Interval:
+    """A Wald interval that is symmetric on `scale`, and so stays in range. `p` tests zero on that scale."""
+    with np.errstate(all="ignore"):
+        centre, spread = scale.forward(estimate), se * scale.slope(estimate)
+        margin = ndtri(0.5 + level / 2) * spread
+        lower, upper = (np.where(se == 0, estimate, scale.inverse(centre + sign * margin)) for sign in (-1, 1))
+        return Interval(estimate, se, lower, upper, 2 * ndtr(-np.abs(centre / spread)))
+
+
+class Curvature:
+    """The log-likelihood's derivatives at an optimum, each computed when first asked for."""
+
+    def __init__(self, likelihood: Likelihood, theta: Array, design: SamplingDesign, data_set: int = 0) -> None:
+        self.likelihood, self.theta, self.design, self.owner = likelihood, theta, design, np.array([data_set])
+
+    @cached_property
+    def information(self) -> Array:
+        """Minus the Hessian (p, p), by central differences of the analytic gradient."""
+        nudges = STEP * np.eye(len(self.theta))
+        gradient = self.likelihood(self.theta + np.concatenate([nudges, -nudges]), self.owner.repeat(2 * len(nudges)))[
+            1
+        ]
+        difference = np.nan_to_num(gradient[len(nudges) :] - gradient[: len(nudges)], posinf=0, neginf=0)
+        return (difference + difference.T) / (4 * STEP)
+
+    @cached_property
+    def scores(self) -> Array:
+        """Each subject's unweighted gradient (p, n)."""
+        return self.likelihood.scores(self.theta[None], self.owner)[0]
+
+    def uncertainty(self, errors: Errors) -> Uncertainty:
+        curvature, directions = np.linalg.eigh(self.information)
+        curved = curvature > FLAT
+        scaled = directions.T / np.sqrt(np.abs(curvature).clip(1e-9))[:, None]
+        observed = scaled[curved].T @ scaled[curved]
+        covariance = observed if errors == "observed" else observed @ self.design.variance(self.scores) @ observed
+        return Uncertainty(self.theta, covariance, observed, scaled[~curved])

@@ -1,0 +1,86 @@
+"""Refuse a covariance that does not suit the visits, or that they cannot identify, and say why."""
+
+import numpy as np
+
+from trajmix.arrays import Mask
+from trajmix.covariance import PATTERNS
+from trajmix.covariance.structure import Covariance
+from trajmix.data.limits import MAX_PATTERN_WAVES, MAX_VARIANCE_WAVES, check_limit
+from trajmix.engine.identify import confounded
+from trajmix.engine.observations import Observations
+from trajmix.errors import TrajmixError
+from trajmix.model.response import Shape, Table
+
+MAX_LAG = 100_000
+
+
+def require_suitable_schedule(shape: Shape) -> None:
+    model, schedule, pattern = shape.model, shape.schedule, PATTERNS[shape.model.correlation]
+    by_wave, waves = model.variance == "by_time", len(schedule.waves)
+    if (pattern.needs_waves or by_wave) and not waves:
+        setting = f'correlation="{model.correlation}"' if pattern.needs_waves else 'variance="by_time"'
+        other = 'correlation="exponential" or random effects' if pattern.needs_waves else 'variance="constant"'
+        raise TrajmixError(
+            f'{setting} needs waves that subjects share, but in "{model.time}" each has their own visit times (from '
+            f"{schedule.first_time:g} to {schedule.last_time:g}). Use {other}, or name a column of wave numbers with wave=."
+        )
+    if pattern.needs_waves and not schedule.longest_lag:
+        raise TrajmixError(f'No subject is seen at two waves of "{model.time}", so no correlation can be estimated.')
+    if pattern.needs_waves:
+        positions, remedy = schedule.positions[-1] + 1, 'Use correlation="ar1" or "exponential".'
+        check_limit(positions, MAX_LAG, "waves", "Number the waves 1, 2, 3 and so on.")
+        if not pattern.markov:
+            check_limit(positions, MAX_PATTERN_WAVES, f"waves under a {pattern.title} correlation", remedy)
+    if by_wave:
+        check_limit(waves, MAX_VARIANCE_WAVES, "waves with their own variance", 'Use variance="constant".')
+
+
+def require_suitable_rows(shape: Shape, covariance: Covariance, observations: Observations, table: Table) -> None:
+    model, pattern = shape.model, covariance.pattern
+    column = model.wave if model.wave and covariance.needs_waves else model.time
+    values = table.frame[column].to_numpy()
+
+    def refuse(rows: Mask, name: str, problem: str) -> None:
+        if rows.any():
+            row = int(rows.argmax())
+            raise TrajmixError(f'"{name}" is {table.frame[name].iloc[row]:g} for {table.whose(row)}, {problem}')
+
+    if covariance.needs_waves:
+        known = ", ".join(shape.schedule.labels[:30])
+        refuse(
+            observations.wave < 0, column, f"which is not a wave of the fitted model ({known}). Drop or recode the row."
+        )
+    later = observations.visit > 0
+    if pattern.serial or (covariance.by_wave and not pattern.markov):
+        problem = (
+            f"on more than one row, and a {pattern.title} correlation allows one visit at a time. "
+            "Average or drop the repeats, or use random effects instead."
+        )
+        refuse(later & (np.diff(values, prepend=0) == 0), column, problem)
+        refuse(
+            later & (np.diff(values, prepend=0) < 0), column, "after a later wave. Number the waves in order of time."
+        )
+        if pattern.follows_time:
+            refuse(later & (np.diff(observations.time, prepend=0) == 0), model.time, problem)
+    if model.correlation == "brownian":
+        refuse(observations.time < 0, model.time, "but Brownian motion starts at time 0. Shift the times.")
+        unspread = ~observations.random.values.any(axis=1)[observations.random.row] & (not model.nugget)
+        problem = 'where Brownian motion has no variance. Add nugget=True or random="1".'
+        refuse((observations.time == 0) & unspread, model.time, problem)
+
+
+def require_identified(shape: Shape, covariance: Covariance, observations: Observations) -> None:
+    if not (culprits := confounded(covariance, observations)):
+        return
+    correlation = f'the correlation of correlation="{shape.model.correlation}"'
+    sources = ["the residual variance"] * covariance.variances + [correlation] * covariance.pattern.size
+    sources += ["the nugget"] * covariance.nugget + [f'random="{shape.model.random}"'] * len(covariance.random.parts)
+    names = list(dict.fromkeys(sources[index] for index in culprits))
+    if len(names) == 1:
+        cause = f"some parameters of {names[0]} are not determined, as when two waves are never observed together"
+    else:
+        cause = f"{', '.join(names[:-1])} and {names[-1]} can offset each other and give the same covariances"
+    raise TrajmixError(
+        f"This covariance is not identified by these visits (at most {observations.counts.max()} a subject): {cause}. "
+        "Drop one of these parts, or choose a simpler one."
+    )

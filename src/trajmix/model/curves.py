@@ -1,0 +1,74 @@
+"""Class curves on the outcome's scale, with pointwise confidence bands."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from trajmix.arrays import Array
+from trajmix.data.formula import quote
+from trajmix.errors import TrajmixError
+from trajmix.model.encoding import unobserved
+from trajmix.model.response import Shape
+from trajmix.model.tables import intervals
+from trajmix.quantity import Quantity
+
+if TYPE_CHECKING:
+    from trajmix.model.fit import Fit
+    from trajmix.model.profile import Profile
+
+GRID = 60
+
+
+def class_curves(
+    fit: "Fit", number: int, times: ArrayLike | None, covariates: Mapping[str, Any] | None, level: float, marginal: bool
+) -> pd.DataFrame:
+    """For the outcome with this number."""
+    if not 0 < level < 1:
+        raise TrajmixError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    response, profile = fit.mixture.encoding.responses[number], fit.profiles[number]
+    grid = default_times(response.shape, profile) if times is None else _as_times(times)
+    rows = unobserved(response, profile.frame(grid, covariates))
+
+    def means(theta: Array) -> Mapping[Any, Quantity]:
+        return response.means(fit.mixture.local(theta)[number], rows, marginal=marginal)
+
+    found = intervals(fit.uncertainty, lambda theta: list(means(theta).values()), level)
+    keys = {"class": fit.mixture.index.repeat(len(grid)), "time": np.tile(grid, fit.classes)}
+    tables = [
+        pd.DataFrame(
+            keys
+            | ({} if category is None else {"category": category})
+            | {name: getattr(numbers, name).ravel() for name in ("estimate", "se", "lower", "upper")}
+        )
+        for category, numbers in zip(means(fit.mixture.theta[None]), found, strict=True)
+    ]
+    schedule = response.shape.schedule
+    table = pd.concat(tables, ignore_index=True)
+    return table.assign(extrapolated=~table["time"].between(schedule.first_time, schedule.last_time))
+
+
+def default_times(shape: Shape, profile: "Profile") -> Array:
+    """A fine grid, unless the curve exists only at the waves."""
+    model, schedule = shape.model, shape.schedule
+    stepped = [path.times for path in profile.paths.values() if not path.smooth and len(path.times) > 1]
+    if model.wave is None and any(
+        f"C({quote(model.time)}" in coding.text.replace("C( ", "C(") for coding in shape.curves.codings
+    ):
+        return np.array(schedule.waves or next(iter(shape.curves.own[0].levels.values())), float)
+    if stepped and any(coding.levels for coding in shape.curves.codings):
+        return np.array(stepped[0])
+    waves = schedule.waves if model.wave is None and len(schedule.waves) < GRID else ()
+    return np.union1d(np.linspace(schedule.first_time, schedule.last_time, GRID + 1).round(10), waves)
+
+
+def _as_times(times: ArrayLike) -> Array:
+    try:
+        found = np.atleast_1d(np.asarray(times, float))
+    except (TypeError, ValueError):
+        found = np.array([np.nan])
+    if found.ndim != 1 or not found.size or not np.isfinite(found).all():
+        raise TrajmixError(f"The times must be a list of numbers, such as [0, 3, 6], not {times!r}.")
+    return found

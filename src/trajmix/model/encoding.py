@@ -1,0 +1,114 @@
+"""From a panel to the engine's arrays. What is learned on the way is kept, so that new subjects are coded alike."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from trajmix.arrays import Array, Index
+from trajmix.data.formula import Design, outcome_values
+from trajmix.data.panel import Panel, Rows
+from trajmix.data.schedule import learn_schedule
+from trajmix.engine.observations import Observations
+from trajmix.engine.problem import Problem, Term, tie
+from trajmix.engine.tying import Tying
+from trajmix.errors import TrajmixError
+from trajmix.model.normal_response import NormalResponse
+from trajmix.model.response import Response, Shape, Table
+from trajmix.model.terms import Curves, Terms
+
+if TYPE_CHECKING:
+    from trajmix.model.model import Model
+    from trajmix.model.specification import Specification
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """A specification with its knots, levels and scalings. It holds no subject's data."""
+
+    model: "Specification"
+    responses: tuple[Response, ...]
+    membership: Terms
+
+    @classmethod
+    def learn(cls, model: "Specification", panel: Panel) -> tuple["Encoding", Problem]:
+        learned = [_learn(outcome, rows, panel.ids) for outcome, rows in zip(model.outcomes, panel.rows, strict=True)]
+        membership, design = Terms.learn(model.membership, panel.subjects, "membership")
+        encoding = cls(model, tuple(response for response, _ in learned), membership)
+        return encoding, Problem(encoding.terms, tuple(rows for _, rows in learned), design.values[design.row])
+
+    def encode(self, panel: Panel) -> Problem:
+        """New subjects."""
+        observations = []
+        for response, rows in zip(self.responses, panel.rows, strict=True):
+            shape, frame = response.shape, rows.frame
+            table = Table(
+                frame, outcome_values(shape.model.outcome, frame), shape.curves.design(frame), rows.counts, panel.ids
+            )
+            observations.append(_observe(response, table, _random_design(shape, frame), fitting=False))
+        design = self.membership.design(panel.subjects)
+        return Problem(self.terms, tuple(observations), design.values[design.row])
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(Term(one.density, one.blocks, frozenset(one.shape.model.by_class)) for one in self.responses)
+
+    def tying(self, classes: int) -> Tying:
+        return tie(self.terms, len(self.membership.names), classes)
+
+
+def unobserved(response: Response, frame: pd.DataFrame, counts: Index | None = None) -> Observations:
+    """Rows at which to predict or simulate, in order of subject and time. By default each row is its own subject."""
+    shape, counts = response.shape, np.ones(len(frame), np.intp) if counts is None else counts
+    y, curve = np.zeros(len(frame)), shape.curves.design(frame)
+    return _observations(response, frame, counts, y, curve, _random_design(shape, frame))
+
+
+def _learn(model: "Model", rows: Rows, ids: pd.Index) -> tuple[Response, Observations]:
+    frame = rows.frame
+    if not len(frame):
+        raise TrajmixError(f'"{model.outcome}" is missing on every usable row. Check the column.')
+    curves, curve = Curves.learn(model.curves, model.common, frame)
+    table = Table(frame, outcome_values(model.outcome, frame), curve, rows.counts, ids)
+    schedule = learn_schedule(frame[model.time].to_numpy(), rows.counts, rows.planned, _wave_numbers(model, table))
+    random, design = None, _no_columns(len(frame))
+    if model.random is not None:
+        random, design = Terms.learn(model.random, frame, "random", rotate=model.random_covariance != "diagonal")
+    response = NormalResponse.learn(Shape(model, curves, random, schedule), table)
+    return response, _observe(response, table, design, fitting=True)
+
+
+def _wave_numbers(model: "Model", table: Table) -> Array | None:
+    if model.wave is None:
+        return None
+    numbers = table.frame[model.wave].to_numpy()
+    if (fractional := numbers % 1 != 0).any():
+        row = int(fractional.argmax())
+        raise TrajmixError(
+            f'"{model.wave}" is {numbers[row]:g} for {table.whose(row)}. Number waves 1, 2, 3 and so on.'
+        )
+    return numbers
+
+
+def _observe(response: Response, table: Table, random: Design, *, fitting: bool) -> Observations:
+    observations = _observations(response, table.frame, table.counts, response.encode(table), table.curve, random)
+    response.check(observations, table, fitting=fitting)
+    return observations
+
+
+def _observations(
+    response: Response, frame: pd.DataFrame, counts: Index, y: Array, curve: Design, random: Design
+) -> Observations:
+    model, time = response.shape.model, frame[response.shape.model.time].to_numpy(float)
+    wave = response.shape.schedule.index(time if model.wave is None else frame[model.wave].to_numpy(float))
+    return Observations(y[None], counts, time, wave, curve, random, response.extras(frame))
+
+
+def _random_design(shape: Shape, frame: pd.DataFrame) -> Design:
+    return _no_columns(len(frame)) if shape.random is None else shape.random.design(frame)
+
+
+def _no_columns(rows: int) -> Design:
+    return Design(np.empty((1, 0)), np.zeros(rows, np.intp))

@@ -1,0 +1,102 @@
+"""What is wrong or doubtful about one fit, in plain words. Nothing here needs standard errors."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from trajmix.engine.layouts.prior import log_prior
+
+if TYPE_CHECKING:
+    from trajmix.model.fit import Fit
+
+EMPTY = 0.5  # subjects
+SAME_CLASS = 0.02  # the largest difference in a standardised parameter
+SEPARATED = 1e-3  # information, in subjects
+DEGENERATE = frozenset({"not converged", "collapsed", "empty class", "duplicate classes"})
+
+
+class Flag(NamedTuple):
+    code: str
+    message: str
+
+    @property
+    def degenerate(self) -> bool:
+        """Whether the fit is no proper solution with this many classes."""
+        return self.code in DEGENERATE
+
+
+def flags_of(fit: "Fit") -> tuple[Flag, ...]:
+    return (*_search(fit), *_classes(fit), *_boundaries(fit), *_separation(fit))
+
+
+def _search(fit: "Fit") -> Iterator[Flag]:
+    if not fit.search.converged:
+        yield Flag(
+            "not converged",
+            "The optimiser did not converge, so these are not maximum likelihood estimates. Simplify the model.",
+        )
+    elif fit.classes > 1 and fit.search.replications < 2:
+        yield Flag(
+            "not replicated",
+            f"Only one of {fit.search.starts} starts reached this optimum, so a better one may exist. Try more starts; "
+            "an optimum this hard to find often means too many classes.",
+        )
+
+
+def _classes(fit: "Fit") -> Iterator[Flag]:
+    order, labels = list(fit.mixture.order), fit.mixture.labels
+    sizes, collapsed = fit.search.sizes[order], fit.search.collapsed[order]
+    for label, size, has_collapsed in zip(labels, sizes, collapsed, strict=True):
+        if size < EMPTY:
+            yield Flag("empty class", f"Class {label} is empty, so the data support fewer classes.")
+        elif has_collapsed:
+            yield Flag(
+                "collapsed",
+                f"Class {label} has collapsed: its variance is vanishing on about {size:.0f} subjects, where the "
+                "likelihood has no maximum, and no start found a regular solution. Use fewer classes, variances that "
+                "classes share, or a family that allows for tied values.",
+            )
+    local = np.concatenate(fit.mixture.local(fit.mixture.theta[None])[:-1], axis=-1)[:, 0]
+    for first, second in combinations(np.flatnonzero(sizes >= EMPTY), 2):
+        close = np.abs(local[first] - local[second]).max() < SAME_CLASS
+        if close and _overlap(fit, first, second) > 0.5:  # classes with little variance may be close yet distinct
+            message = f"Classes {labels[first]} and {labels[second]} are the same, so the data support fewer classes."
+            yield Flag("duplicate classes", message)
+
+
+def _overlap(fit: "Fit", first: int, second: int) -> float:
+    """The cosine between two classes' posterior probabilities."""
+    one, other = fit.posterior.to_numpy().T[[first, second]]
+    return float(one @ other / np.sqrt((one @ one) * (other @ other)))
+
+
+def _boundaries(fit: "Fit") -> Iterator[Flag]:
+    found = []
+    for _, quantity in fit.mixture.describe(fit.mixture.theta[None]):
+        at = np.broadcast_to(quantity.on_boundary, quantity.value.shape)[:, 0]
+        classes = ", ".join(str(label) for label, flagged in zip(fit.mixture.labels, at, strict=True) if flagged)
+        if at.any():
+            found.append(quantity.name if at.all() else f"{quantity.name} (class {classes})")
+    if found:
+        listed = "; ".join(found[:6]) + (f"; and {len(found) - 6} more" if len(found) > 6 else "")
+        yield Flag(
+            "boundary",
+            f"On the boundary of what is possible: {listed}. Such an estimate has no standard error, and the others' "
+            "treat it as known. A simpler model may fit as well.",
+        )
+
+
+def _separation(fit: "Fit") -> Iterator[Flag]:
+    design = fit.sample.problem.membership
+    if design.shape[1] == 1 or fit.classes == 1:
+        return
+    prior = np.exp(log_prior(fit.mixture.local(fit.mixture.theta[None])[-1], design.T[None]))[:, 0]
+    for label, share in zip(fit.mixture.labels, prior, strict=True):
+        if share.sum() >= EMPTY and np.linalg.eigvalsh(design.T * (share * (1 - share)) @ design)[0] < SEPARATED:
+            yield Flag(
+                "separation",
+                f"The membership covariates rule class {label} in or out entirely for some subjects, so an odds ratio "
+                "is infinite and has no standard error. The curves are unaffected.",
+            )

@@ -1,0 +1,105 @@
+"""The user's data, made ready for the engine."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from trajmix.arrays import Array
+from trajmix.data.columns import long_columns
+from trajmix.data.limits import MAX_CLASSES, check_limit
+from trajmix.data.panel import Panel, build_panel
+from trajmix.engine.problem import Problem
+from trajmix.errors import TrajmixError
+from trajmix.inference.uncertainty import SamplingDesign
+from trajmix.model.encoding import Encoding
+
+if TYPE_CHECKING:
+    from trajmix.model.specification import Specification
+
+SUBJECTS_PER_CLASS = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    encoding: Encoding
+    panel: Panel
+    problem: Problem
+    design: SamplingDesign
+
+    @cached_property
+    def copies(self) -> Array:
+        """(n,): how many people each subject stands for."""
+        return np.ones(self.problem.subjects) if self.design.frequency is None else self.design.frequency
+
+    @property
+    def n_subjects(self) -> int:
+        return int(self.copies.sum())
+
+    @property
+    def n_observations(self) -> int:
+        return int(sum(self.copies @ rows.counts for rows in self.problem.observations))
+
+    @cached_property
+    def jacobian(self) -> float:
+        """What turns the engine's log-likelihood into that of the outcomes on their own scales."""
+        outcomes = zip(self.encoding.responses, self.problem.observations, strict=True)
+        return float(sum(self.problem.weights_or_ones[0] @ response.jacobian(rows) for response, rows in outcomes))
+
+    def require_room_for(self, classes: int) -> None:
+        check_limit(classes, MAX_CLASSES, "classes", "Ask for fewer.")
+        for outcome in self.encoding.model.outcomes:
+            if not isinstance(outcome.formula, str) and len(outcome.formulas) != classes:
+                raise TrajmixError(
+                    f"The model has {len(outcome.formulas)} formulas, one for each class, but classes={classes}. "
+                    "Make them agree, or give one formula as text."
+                )
+        parameters = self.encoding.tying(classes).size
+        if self.n_subjects < SUBJECTS_PER_CLASS * classes or parameters >= self.n_observations:
+            raise TrajmixError(
+                f'{self.n_subjects:,} subjects ("{self.encoding.model.id}") with {self.n_observations:,} observations '
+                f"cannot support classes={classes} with {parameters} parameters. Use fewer classes or a simpler model."
+            )
+
+
+def draw_up(model: "Specification", data: object) -> Sample:
+    panel = panel_of(model, data, model.subject_columns)
+    encoding, problem = Encoding.learn(model, panel)
+    design = _sampling_design(model, panel)
+    weights = design.weights
+    return Sample(encoding, panel, problem if weights is None else replace(problem, weights=weights[None]), design)
+
+
+def panel_of(model: "Specification", data: object, constant: dict[str, str]) -> Panel:
+    """`constant` holds the subject-level columns that are needed; see `build_panel`."""
+    outcomes, time = model.outcomes, model.outcomes[0].time
+    numeric = [column for outcome in outcomes if outcome.distribution.numeric for column in outcome.needs.outcome]
+    numeric += [name for name in (model.weights, model.frequency) if name in constant]
+    numeric += [name for outcome in outcomes for name in (outcome.time, outcome.wave) if name is not None]
+    used = [*(column for outcome in outcomes for column in outcome.row_columns), *constant]
+    measured = [column for outcome in outcomes for column in outcome.needs.outcome]
+    frame = long_columns(data, id=model.id, time=time, used=used, numeric=numeric, outcomes=measured)
+    return build_panel(frame, model.id, [outcome.needs for outcome in outcomes], constant)
+
+
+def _sampling_design(model: "Specification", panel: Panel) -> SamplingDesign:
+    def positive(column: str | None, *, whole: bool) -> Array | None:
+        if column is None:
+            return None
+        values = panel.subjects[column].to_numpy(float)
+        if (bad := (values <= 0) | (whole & (values % 1 != 0))).any():
+            raise TrajmixError(
+                f'"{column}" is {values[bad][0]:g} for id "{panel.ids[bad][0]}", but it must be a positive '
+                f"{'whole ' * whole}number. Correct it, or drop the subject."
+            )
+        return values
+
+    frequency, sampling = positive(model.frequency, whole=True), positive(model.weights, whole=False)
+    cluster = None if model.cluster is None else pd.factorize(panel.subjects[model.cluster])[0]
+    if cluster is not None and not cluster.any():
+        raise TrajmixError(f'"{model.cluster}" has one value only, and clusters must be several. Check the column.')
+    return SamplingDesign(
+        frequency, None if sampling is None else sampling / np.average(sampling, weights=frequency), cluster
+    )
