@@ -1,0 +1,258 @@
+"""Independent tasks on every core or on a Dask cluster: the one mechanism behind selection, bootstraps and studies.
+
+The calling process starts on the tasks at once. Worker processes join it only when the work that is left outweighs
+their start-up, and take a task only once they are ready, so a short job never waits for them.
+"""
+
+import operator
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from numbers import Integral
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from trajmix.errors import TrajmixError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+START_UP_SECONDS = 1.5  # of a worker process, most of it imports
+ORPHAN_SECONDS = 20  # after which the idle worker of a killed caller leaves
+
+_inside_task = ContextVar("inside_task", default=False)
+_installed: list[Callable[[Any], Any]] = []  # in a worker process: the function, which is sent only once
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What a task gives in place of its result when it raises."""
+
+    message: str
+    deliberate: bool = False  # it was a TrajmixError: a refusal, not a fault
+    trace: str = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        deliberate = isinstance(error, TrajmixError)
+        message = str(error) if deliberate else f"{type(error).__name__}: {error}"
+        return cls(message, deliberate, "".join(traceback.format_exception(error)))
+
+
+@dataclass(frozen=True)
+class Workers:
+    """Where tasks run.
+
+    Parameters
+    ----------
+    n_jobs
+        The most cores to use. None means all, and so does -1; -2 means all but one.
+    scheduler
+        The address of a Dask scheduler, to use in place of this machine's cores.
+    progress
+        Whether to draw a progress bar on standard error. By default, only in a terminal or a notebook.
+    """
+
+    n_jobs: int | None = None
+    scheduler: str | None = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise TrajmixError(f"n_jobs is {self.n_jobs!r}. Give a number of cores, or leave it out to use them all.")
+
+    def completed(
+        self, function: Callable[[Task], Result], tasks: Iterable[Task], label: str = "Working"
+    ) -> Generator[tuple[int, Result | Failure], None, None]:
+        """Each task's position and outcome, as they finish.
+
+        The function is sent to a worker once, so bind large data to it with `functools.partial`. On Ctrl-C, whatever
+        has finished is yielded, the workers are stopped, and then `KeyboardInterrupt` is raised.
+        """
+        listed, nested = list(tasks), _inside_task.get()
+        if self.scheduler is None or nested:
+            outcomes = _on_cores(function, listed, 1 if nested else self.cores)
+        else:
+            outcomes = _on_cluster(function, listed, self.scheduler)
+        with closing(outcomes), _progress_bar(label, len(listed), False if nested else self.progress) as advance:
+            for outcome in outcomes:
+                advance()
+                yield outcome
+
+    def map(
+        self, function: Callable[[Task], Result], tasks: Iterable[Task], label: str = "Working"
+    ) -> list[Result | Failure]:
+        """Every task's outcome, in the order of the tasks."""
+        return [outcome for _, outcome in sorted(self.completed(function, tasks, label), key=operator.itemgetter(0))]
+
+    @property
+    def cores(self) -> int:
+        from joblib import cpu_count
+
+        wanted = -1 if self.n_jobs is None else self.n_jobs
+        return wanted if wanted > 0 else max(1, cpu_count() + 1 + wanted)
+
+
+def _attempt(function: Callable[[Task], Result], task: Task) -> Result | Failure:
+    token = _inside_task.set(True)
+    try:
+        # Threaded BLAS is slower on small matrices, and its sums depend on the number of cores.
+        with _thread_pools(len(sys.modules)).limit(limits=1):
+            return function(task)
+    except Exception as error:
+        return Failure.of(error)
+    finally:
+        _inside_task.reset(token)
+
+
+@lru_cache(1)
+def _thread_pools(modules: int) -> Any:
+    """Finding them is slow, and only an import can add one."""
+    return ThreadpoolController()
+
+
+def _on_cores(function: Callable[[Any], Any], tasks: Sequence[Any], cores: int) -> Generator[Any, None, None]:
+    crew = _Crew(tasks)
+    try:
+        crew.hire(function, min(cores, len(tasks)) - 1)
+        for _ in tasks:
+            yield crew.next_outcome(function)
+    except KeyboardInterrupt:
+        while not crew.finished.empty():
+            if (outcome := crew.finished.get()) is not None:
+                yield outcome
+        raise
+    finally:
+        crew.dismiss()
+
+
+class _Crew:
+    """The calling process and its workers, who draw from one queue. A thread stands in for each worker."""
+
+    def __init__(self, tasks: Sequence[Any]) -> None:
+        self.total, self.waiting = len(tasks), deque(enumerate(tasks))
+        self.finished: SimpleQueue[tuple[int, Any] | None] = SimpleQueue()  # None: a task has been handed back
+        self.began, self.over, self.lock = time.monotonic(), threading.Event(), threading.Lock()
+        self.processes: list[Any] = []
+
+    def hire(self, function: Callable[[Any], Any], workers: int) -> None:
+        if workers > 0:
+            import cloudpickle
+
+            packed = cloudpickle.dumps(function)  # now, because running it may fill caches in what it holds
+            for rank in range(1, workers + 1):
+                threading.Thread(target=self._serve, args=(packed, rank), daemon=True).start()
+
+    def next_outcome(self, function: Callable[[Any], Any]) -> tuple[int, Any]:
+        while True:
+            if self.finished.empty() and (job := self._claim()):
+                return job[0], _attempt(function, job[1])
+            if (outcome := self.finished.get()) is not None:
+                return outcome
+
+    def dismiss(self) -> None:
+        with self.lock:
+            self.over.set()
+            self.waiting.clear()
+            for process in self.processes:
+                process.shutdown(kill_workers=True)
+
+    def _claim(self) -> tuple[int, Any] | None:
+        with self.lock:
+            return self.waiting.popleft() if self.waiting else None
+
+    def _needs(self, rank: int) -> bool:
+        """Whether the work left, at the pace so far, will outlast the start-up of this worker."""
+        begun = max(1, self.total - len(self.waiting))
+        return (time.monotonic() - self.began) / begun * len(self.waiting) > START_UP_SECONDS * rank**0.5
+
+    def _serve(self, packed: bytes, rank: int) -> None:
+        while not self.over.wait(0.2) and not self._needs(rank):
+            pass
+        job = None
+        try:
+            if (process := self._start(packed)) is not None:
+                while job := self._claim():
+                    self.finished.put((job[0], process.submit(_attempt_installed, job[1]).result()))
+        except Exception as error:  # most often it ran out of memory; the others do its share
+            if self.over.is_set():
+                return
+            self.waiting.extendleft([job] if job else [])
+            self.finished.put(None)
+            warnings.warn(f"A worker process stopped, so fewer cores are in use. {error}", stacklevel=1)
+
+    def _start(self, packed: bytes) -> Any:
+        """A process that is ready for tasks. Unlike multiprocessing, loky does not run the user's script again."""
+        from joblib.externals.loky import ProcessPoolExecutor
+
+        with self.lock:
+            if self.over.is_set():
+                return None
+            process = ProcessPoolExecutor(1, timeout=ORPHAN_SECONDS, env={"OPENBLAS_NUM_THREADS": "1"})
+            self.processes.append(process)
+            ready = process.submit(_install, packed)
+        ready.result()
+        return process
+
+
+def _install(packed: bytes) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends Ctrl-C to the workers too; the caller answers it
+    _installed.append(pickle.loads(packed))
+
+
+def _attempt_installed(task: Any) -> Any:
+    return _attempt(_installed[0], task)
+
+
+def _on_cluster(function: Callable[[Any], Any], tasks: Sequence[Any], address: str) -> Generator[Any, None, None]:
+    try:
+        from distributed import Client, as_completed
+    except ImportError:
+        raise TrajmixError('A scheduler needs Dask. Install it with: pip install "trajmix[cluster]"') from None
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise TrajmixError(f'No Dask scheduler answers at "{address}" ({error}). Check the address.') from None
+    with client:
+        calls = [partial(_attempt, function, task) for task in tasks]  # opaque, so that Dask does not look inside
+        positions = {future: position for position, future in enumerate(client.map(operator.call, calls, pure=False))}
+        for future in as_completed(list(positions), loop=client.loop):
+            try:
+                outcome = future.result()
+            except Exception as error:  # Dask has given up on it, after losing several workers or the scheduler
+                outcome = Failure.of(error)
+            yield positions.pop(future), outcome
+
+
+@contextmanager
+def _progress_bar(label: str, total: int, wanted: bool | None) -> Iterator[Callable[[], None]]:
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter if wanted is None else wanted):
+        yield lambda: None
+        return
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+    )
+    with progress.Progress(
+        *columns, console=console, transient=wanted is None, redirect_stdout=False, speed_estimate_period=600
+    ) as bar:
+        yield partial(bar.advance, bar.add_task(label, total=total))
