@@ -108,6 +108,9 @@ class NormalResponse:
         spread = self.density.covariance.describe(theta, names, loadings, self.scaling.unit)
         return [*curve_quantities(self.shape, self.scaling.coefficients(local)), *spread]
 
+    def observed(self, observations: Observations) -> Mapping[Hashable, Array]:
+        return {None: self.decode(observations.y[0], observations)}
+
     def means(self, local: Array, observations: Observations, *, marginal: bool) -> Mapping[Hashable, Quantity]:
         means = (self.scaling.coefficients(local) @ observations.curve.values.T)[..., observations.curve.row]
         return {None: Quantity("curve", self.shape.model.outcome, means)}

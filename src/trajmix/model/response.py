@@ -76,6 +76,9 @@ class Response(Protocol):
     def describe(self, local: Array) -> list[Quantity]:
         """Every parameter on its natural scale, from local parameters (K, B, size)."""
 
+    def observed(self, observations: Observations) -> Mapping[Hashable, Array]:
+        """What was seen on each row (rows,), under the keys and on the scale of `means`."""
+
     def means(self, local: Array, observations: Observations, *, marginal: bool) -> Mapping[Hashable, Quantity]:
         """Expected outcomes (K, B, rows) under the key None, or each category's probability under its label.
 
