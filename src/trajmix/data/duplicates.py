@@ -34,7 +34,7 @@ def settle_duplicates(
         return frame, subject
     conflicts = groups.nunique() > 1
     if rule == "refuse" and conflicts.any(axis=None):
-        raise TrajmixError(_describe(conflicts, frame.iloc[positions], groups.ngroup().to_numpy(np.intp), id, time))
+        raise TrajmixError(_describe(conflicts, frame.iloc[positions], np.asarray(groups.ngroup(), np.intp), id, time))
     merged = groups.last() if rule == "last" else groups.first()
     for name in conflicts.columns[conflicts.any()] if rule == "mean" else ():
         if not holds_numbers(frame[name]):

@@ -16,6 +16,7 @@ from trajmix.errors import TrajmixError
 EXACT_FLOAT = 2**53  # from here on, a float cannot tell neighbouring whole numbers apart
 _ID_NAME = r"(subj(ect)?|usubj|participant|patient|pat|person|respondent|case|record|study|child|[ps])?(id|no|nr|code)?"
 _ID_SUFFIX = r".*([_ .](id|Id|ID)|[a-z](Id|ID))"
+_SAMPLE = 20_000  # rounding strikes all long ids alike, so this many rows show it
 _PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
 
 
@@ -55,7 +56,11 @@ def number_subjects(ids: pd.Series) -> Index:
     """A small number for each row's subject, or -1 without an id. Not every number need be used."""
     if ids.dtype == np.int64 and len(ids) and int(ids.max()) - int(ids.min()) < len(ids):
         return ids.to_numpy() - ids.min()
-    return pd.factorize(ids)[0]
+    if ids.dtype != "str" or ids.hasnans or not len(ids):
+        return pd.factorize(ids)[0]
+    # Looking text up is slow, and a subject's rows usually follow each other: look up the first of each run.
+    starts = np.flatnonzero(np.append(True, np.asarray(ids.array[1:] != ids.array[:-1])))
+    return np.repeat(pd.factorize(ids.array.take(starts))[0], np.diff(starts, append=len(ids)))
 
 
 def check_ids(ids: pd.Series, others: list[Any]) -> None:
@@ -70,7 +75,7 @@ def check_ids(ids: pd.Series, others: list[Any]) -> None:
         text = pa.array(ids.astype("str"))
         if others:
             absent = absent | np.asarray(pc.equal(pc.utf8_trim_whitespace(text), "").fill_null(False))
-        if pc.any(pc.equal(pc.binary_slice(text.cast(pa.large_binary()), -3, -2), b"+")).as_py():
+        if pc.any(pc.match_substring(text[:: len(text) // _SAMPLE + 1], "+")).as_py():
             rounded = ids.astype("str").str.fullmatch(r"\d[.,]\d+[eE]\+\d\d").to_numpy(bool)
     if rounded.any():
         raise TrajmixError(

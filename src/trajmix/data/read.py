@@ -88,14 +88,14 @@ def read(
         table, id, time = table if id else with_subjects(table, "id", notes), id or "id", time or "time"
         blocks, parallel = find_blocks(table, wide, outcome), time_blocks(table, times, time)
     verbatim = [categorical] if isinstance(categorical, str) else categorical
-    declared = [by_column(missing), by_column(keep), {name: [] for name in verbatim}]
+    declared = [by_column(missing), by_column(keep), by_column(dict.fromkeys(verbatim, ()))]
     absent, kept, categories = (_spread(codes, [*blocks, *parallel]) for codes in declared)
     if columns is not None:
         in_blocks = [column for block in (*blocks, *parallel) for column in block.columns]
         table = _narrow(table, [id, time, *columns, *in_blocks, *absent, *kept, *categories])
     table = clean(table, source, absent, list(categories), notes)
     record_kept(table, kept, made=[time] if blocks and time else [])
-    table = _rename(table, [id] if blocks else [id, time])
+    table = _rename(table, [id] if blocks else [id, outcome, time])
     if blocks and id and time:
         table = stack(table, blocks, id, time, times, notes)
     if columns is not None:

@@ -71,7 +71,7 @@ def _since_baseline(dates: pd.Series, ids: pd.Series, rules: TimeRules, notes: l
     check_date_codes(instants, str(dates.name), Rows(ids.index, ids))
     baseline = pd.Series(instants).groupby(number_subjects(ids), sort=False).transform("min").to_numpy()
     notes.append(f'"{dates.name}" holds dates, now {rules.unit} since each subject\'s first date (see --time-unit).')
-    return (instants - baseline) / rules.step
+    return np.divide(instants - baseline, rules.step)
 
 
 def _stated_order(column: pd.Series) -> list[str] | None:
@@ -92,7 +92,7 @@ def _from_labels(text: pd.Series, order: list[str] | None, rules: TimeRules, not
             f'as in --times "{labels[0]}=0,..." (times={{"{labels[0]}": 0, ...}} in tm.read).'
         )
     notes.append(f'"{text.name}" holds labels: {describe_times(labels, times)}.')
-    return text.map(dict(zip(labels, times, strict=True))).to_numpy(np.float64)
+    return np.asarray(text.map(dict(zip(labels, times, strict=True))), np.float64)
 
 
 def describe_times(labels: Sequence[object], times: Sequence[float]) -> str:

@@ -104,7 +104,7 @@ def _words(column: pd.Series, most: int, notes: list[str]) -> pd.Series:
     if len(counts) > most:
         distinct = pd.Series(counts.index)
         return column if blank_missing(distinct).equals(distinct) else blank_missing(column)
-    spellings = sorted(counts.index, key=lambda text: (-counts[text], text))
+    spellings = list(counts.sort_index().sort_values(ascending=False, kind="stable").index)
     usual: dict[str, str] = {}
     read_as: dict[str, str | None] = {}
     for spelling in spellings:
