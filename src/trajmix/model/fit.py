@@ -16,6 +16,7 @@ from trajmix.errors import TrajmixError
 from trajmix.inference.criteria import criterion, relative_entropy
 from trajmix.inference.uncertainty import Curvature, Errors, Uncertainty
 from trajmix.model import tables
+from trajmix.model.classification import ClassificationTables, classification_tables
 from trajmix.model.curves import class_curves
 from trajmix.model.flags import Flag, flags_of
 from trajmix.model.mixture import Mixture, numbered
@@ -254,6 +255,10 @@ class Fit:
             own = {name: value for name, value in (covariates or {}).items() if name in profile.paths}
             each[outcome.outcome] = class_curves(self, number, times, own, level, marginal)
         return pd.concat(each, names=["outcome"]).reset_index(level=0).reset_index(drop=True)
+
+    def classification(self) -> ClassificationTables:
+        """Counts, average posterior probabilities, odds of correct classification, and Mplus's tables."""
+        return classification_tables(self)
 
     def predict_proba(self, data: object) -> pd.DataFrame:
         """The class probabilities of new subjects, by id. One subject with one visit will do."""

@@ -86,12 +86,9 @@ def _tables(fit: "Fit") -> Iterator[tuple[str, pd.DataFrame]]:
 
 def _classes(fit: "Fit") -> pd.DataFrame:
     table = fit.parameters.query("part == 'proportion'")[["class", "estimate", "se", "lower", "upper"]]
-    modal = np.eye(fit.classes)[fit.probabilities.argmax(axis=1)]
-    weighted = modal * fit.sample.problem.weights_or_ones[0][:, None]
-    with np.errstate(invalid="ignore"):
-        certainty = (weighted * fit.probabilities).sum(axis=0) / weighted.sum(axis=0)
-    table = table.rename(columns={"estimate": "proportion"}).assign(assigned=(fit.sample.copies @ modal).astype(int))
-    return _estimates(table.assign(**{"mean posterior": certainty}))
+    found = fit.classification().table
+    columns = {"assigned": found["assigned"].to_numpy(), "mean posterior": found["appa"].to_numpy()}
+    return _estimates(table.rename(columns={"estimate": "proportion"}).assign(**columns))
 
 
 def _estimates(table: pd.DataFrame) -> pd.DataFrame:
