@@ -20,12 +20,15 @@ if TYPE_CHECKING:
     from trajmix.model.constructors import lcta as lcta
     from trajmix.model.fit import Fit as Fit
     from trajmix.model.model import Model as Model
+    from trajmix.report import plot as plot
 
 __version__ = "0.1.0"
 
 _MODULES = {
     "datasets": "datasets",
     "families": "families",
+    "plot": "report.plot",
+    "report": "report",
 }
 _OBJECTS = {
     "Fit": "model.fit",

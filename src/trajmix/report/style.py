@@ -1,12 +1,11 @@
 """How every figure looks and is saved. Nothing here changes matplotlib's global settings."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from io import BytesIO
 from pathlib import Path
-from textwrap import shorten, wrap
+from textwrap import wrap
 from typing import Any, NamedTuple, cast
 
 import matplotlib as mpl
@@ -17,6 +16,7 @@ from matplotlib.font_manager import fontManager
 
 from trajmix.data.write import PathLike, atomic_path
 from trajmix.errors import TrajmixError
+from trajmix.report.words import printable
 
 INK, GREY, FAINT = "#1f2328", "#6a7078", "#e6e8eb"
 WIDTH, HEIGHT = 6.5, 3.9  # inches: the text width of a page
@@ -33,7 +33,6 @@ _COLOURS = """
 _MARKERS = [*"os^DvPX<>*phdH8", (4, 1, 0), (3, 1, 0), (6, 1, 0), (4, 1, 45), (3, 1, 180)]
 _DASHES = [(), (4, 1.5), (5, 1.3, 1, 1.3), (1, 1.2), (8, 2), (4, 1.2, 1, 1.2, 1, 1.2), (2.2, 2.2)]
 _OTHER_SCRIPTS = ("Noto Sans CJK JP", "Hiragino Sans", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS")
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _SAVING: dict[Any, Any] = {"svg.fonttype": "none", "svg.hashsalt": "trajmix", "pdf.fonttype": 42}
 _DRAWING: dict[Any, Any] = {
     "text.usetex": False,
@@ -93,9 +92,9 @@ def look(place: int) -> Look:
 
 def literal(text: object, width: int | None = None) -> str:
     """Text that matplotlib draws as it is, and never as mathematics. With `width`, on at most three such lines."""
-    plain = _UNPRINTABLE.sub(" ", str(text))
+    plain = printable(text)
     if width is not None and len(plain) > width:
-        plain = "\n".join(wrap(plain, width, max_lines=3, placeholder=" …") or [shorten(plain, width)])
+        plain = "\n".join(wrap(plain, width, max_lines=3, placeholder=" …"))
     return plain.replace("$", r"\$")
 
 
