@@ -31,7 +31,7 @@ def simulate(fit: "Fit", seed: int) -> pd.DataFrame:
     frames = []
     for response, rows, drawn in zip(sample.encoding.responses, sample.panel.rows, problem.observations, strict=True):
         outcome = response.shape.model.outcome
-        name, values = _as_column(outcome, response.decode(drawn.y[0], drawn))
+        name, values = as_column(outcome, response.decode(drawn.y[0], drawn))
         by_subject = sample.panel.subjects.assign(**{TRUE_CLASS: labels}).take(drawn.subject).set_axis(rows.frame.index)
         others = [column for one in fit.model.outcomes for column in one.needs.outcome]
         frames.append(rows.frame.drop(columns=others).assign(**{name: values}, **by_subject))
@@ -41,7 +41,7 @@ def simulate(fit: "Fit", seed: int) -> pd.DataFrame:
     return together.sort_index().reset_index(drop=True)
 
 
-def _as_column(outcome: str, values: Any) -> tuple[str, Any]:
+def as_column(outcome: str, values: Any) -> tuple[str, Any]:
     """Under the outcome's own column where its transform can be undone, and under the formula's left side if not."""
     column = columns_of(outcome)[0]
     call = re.fullmatch(rf"(?:np\.)?(\w+)\(\s*{re.escape(quote(column))}\s*\)", outcome)
