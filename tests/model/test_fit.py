@@ -124,7 +124,7 @@ def test_separation_is_named_and_leaves_the_curves_their_errors():
 
 def test_a_collapsed_class_never_beats_a_regular_solution():
     data = cohort(0, 80)
-    data.loc[data["id"] < 6, "y"] = 12.0  # flat subjects, on whom a class's own variance can vanish
+    data.loc[data["id"] < 3, "y"] = 7.0  # flat subjects, on whom a class's own variance can vanish
     fit = line(by_class=["variance"]).fit(data, 3)
     assert fit.starts["collapsed"].any()
     assert not fit.degenerate

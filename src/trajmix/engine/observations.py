@@ -1,6 +1,6 @@
 """One outcome's rows, sorted by subject and time."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -24,6 +24,11 @@ class Observations:
     curve: Design  # m columns, orthonormal over the rows
     random: Design  # q columns
     extras: Mapping[str, Design] = field(default_factory=dict)  # what a family needs: trials, exposure, ...
+
+    @cached_property
+    def derived(self) -> dict[Hashable, Any]:
+        """Where densities keep what they have worked out from these rows."""
+        return {}
 
     @cached_property
     def offsets(self) -> Index:

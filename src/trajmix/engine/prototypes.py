@@ -25,13 +25,17 @@ class Prototypes:
     def of(cls, covariance: Covariance, observations: Observations, count: int = 4) -> "Prototypes":
         waves = len(covariance.pattern.schedule.waves)
         whole_schedule = covariance.by_wave or (covariance.pattern.needs_waves and not covariance.pattern.markov)
-        if waves and (whole_schedule or (waves <= FEW_WAVES and observations.random_follows_waves)):
-            return cls._on_waves(covariance, observations, waves, count)
-        return cls._from_subjects(covariance, observations, count)
+        on_waves = waves and (whole_schedule or (waves <= FEW_WAVES and observations.random_follows_waves))
+        count = 1 if on_waves and observations.random_follows_waves else count
+        if (key := (cls, covariance, count)) not in observations.derived:
+            choose = cls._on_waves if on_waves else cls._from_subjects
+            observations.derived[key] = choose(covariance, observations, count)
+        return observations.derived[key]
 
     @classmethod
-    def _on_waves(cls, covariance: Covariance, observations: Observations, waves: int, count: int) -> "Prototypes":
+    def _on_waves(cls, covariance: Covariance, observations: Observations, count: int) -> "Prototypes":
         """The complete schedule. Where Z differs between subjects, several subjects lend theirs."""
+        waves = len(covariance.pattern.schedule.waves)
         time = observations.by_wave(observations.time[:, None], waves).T
         random = observations.by_wave(observations.random.values[observations.random.row], waves)[None]
         if not observations.random_follows_waves:
