@@ -11,6 +11,7 @@ from trajmix.errors import TrajmixError as TrajmixError
 if TYPE_CHECKING:
     from trajmix import datasets as datasets
     from trajmix import families as families
+    from trajmix import study as study
     from trajmix.data.codes import declare as declare
     from trajmix.data.read import read as read
     from trajmix.data.wide import to_long as to_long
@@ -21,18 +22,21 @@ if TYPE_CHECKING:
     from trajmix.model.fit import Fit as Fit
     from trajmix.model.model import Model as Model
     from trajmix.report import plot as plot
+    from trajmix.study.population import Population as Population
 
 __version__ = "0.1.0"
 
 _MODULES = {
     "datasets": "datasets",
     "families": "families",
+    "study": "study",
     "plot": "report.plot",
     "report": "report",
 }
 _OBJECTS = {
     "Fit": "model.fit",
     "Model": "model.model",
+    "Population": "study.population",
     "cpmm": "model.constructors",
     "declare": "data.codes",
     "gmm": "model.constructors",

@@ -1,0 +1,112 @@
+"""Performance measures with their Monte Carlo standard errors (`mcse`), from the records of a study."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtr
+
+from trajmix.arrays import Array
+from trajmix.inference.criteria import PENALTIES
+from trajmix.study.replicates import OK, UNCONVERGED
+
+CELL = ["setting", "model"]
+ESTIMAND = [*CELL, "part", "term", "class"]
+QUARTILES = {"median": 0.5, "q25": 0.25, "q75": 0.75}
+
+
+def share_error(share: pd.Series, count: pd.Series | int) -> pd.Series:
+    return (share * (1 - share) / count) ** 0.5
+
+
+def winners(fits: pd.DataFrame, criterion: str, among: Sequence[str]) -> pd.DataFrame:
+    """The best usable fit of each replicate, within each group of the columns `among`. Ties go to fewer classes."""
+    usable = fits.dropna(subset="loglik").sort_values("classes", kind="stable")
+    value = -2 * usable["loglik"] + PENALTIES[criterion](
+        usable["parameters"].to_numpy(), usable["n_subjects"].to_numpy()
+    )
+    return usable.loc[value.groupby([usable[name] for name in [*among, "replicate"]]).idxmin()]
+
+
+def shares_selecting(
+    fits: pd.DataFrame, criteria: Sequence[str], replicates: int, among: Sequence[str]
+) -> pd.DataFrame:
+    """Of all replicates, so one with no usable fit counts against every choice."""
+    choices = pd.MultiIndex.from_frame(fits[[*CELL, "classes"]].drop_duplicates())
+    counts = {name: winners(fits, name, among).value_counts(choices.names).reindex(choices) for name in criteria}
+    table = (pd.concat(counts, names=["criterion"]).fillna(0) / replicates).rename("share").reset_index()
+    table = table.iloc[np.argsort(table.groupby(CELL, sort=False).ngroup(), kind="stable")]
+    return table[[*CELL, "criterion", "classes", "share"]].assign(mcse=share_error(table["share"], replicates))
+
+
+def bias(estimates: pd.DataFrame) -> pd.DataFrame:
+    error = estimates["estimate"] - estimates["truth"]
+    centred = estimates["estimate"] - estimates.groupby(ESTIMAND)["estimate"].transform("mean")
+    groups = estimates.assign(squared=error**2, spread=centred**2).groupby(ESTIMAND, sort=False)
+    count, sd, rmse = groups.size(), groups["estimate"].std(), groups["squared"].mean() ** 0.5
+    truth, mean = groups["truth"].first(), groups["estimate"].mean()
+    # Mixtures' estimates have heavy tails, so the errors of SD and RMSE come from the delta method, not normal theory.
+    columns = {
+        "truth": truth,
+        "mean": mean,
+        "bias": mean - truth,
+        "bias_mcse": sd / count**0.5,
+        "sd": sd,
+        "sd_mcse": groups["spread"].sem() / (2 * sd),
+        "rmse": rmse,
+        "rmse_mcse": groups["squared"].sem() / (2 * rmse),
+        "fits": count,
+    }
+    return pd.DataFrame(columns).reset_index()
+
+
+def coverage(estimates: pd.DataFrame) -> pd.DataFrame:
+    """Among the fits that have an interval. Those without one are counted in `no_interval`."""
+    tables, known = [], estimates.dropna(subset="truth")
+    for errors in (name.removeprefix("se_") for name in estimates if str(name).startswith("se_")):
+        groups = known.groupby(ESTIMAND, sort=False)
+        covered, se = groups[f"covered_{errors}"], groups[f"se_{errors}"]
+        columns = {
+            "errors": errors,
+            "coverage": covered.mean(),
+            "mcse": share_error(covered.mean(), covered.count()),
+            "mean_se": se.mean(),
+            "sd": groups["estimate"].std(),
+            "fits": covered.count(),
+            "no_interval": covered.size() - covered.count(),
+        }
+        tables.append(pd.DataFrame(columns).reset_index())
+    return pd.concat(tables).sort_values("setting", kind="stable") if tables else pd.DataFrame(columns=ESTIMAND)
+
+
+def assignment(counts: pd.DataFrame) -> pd.DataFrame:
+    groups = counts.groupby([*CELL, "assigned", "true"], sort=False)["count"]
+    columns = {"mean": groups.mean(), "mean_mcse": groups.sem()}
+    for name, level in QUARTILES.items():
+        columns |= {name: groups.quantile(level), f"{name}_mcse": groups.apply(quantile_error, level)}
+    return pd.DataFrame(columns).reset_index()
+
+
+def quantile_error(values: Array, level: float) -> float:
+    """Maritz and Jarrett's: the standard deviation of that order statistic under resampling, which has a closed form."""
+    count = len(values)
+    at_most = 1 - bdtr(round(level * (count - 1)), count, np.arange(count + 1) / count)
+    chance, ordered = np.diff(at_most), np.sort(values)
+    return float(np.sqrt(chance @ (ordered - chance @ ordered) ** 2))
+
+
+def classification(fits: pd.DataFrame) -> pd.DataFrame:
+    groups = fits.groupby(CELL, sort=False)
+    columns = {}
+    for name in ("accuracy", "entropy"):
+        columns |= {name: groups[name].mean(), f"{name}_mcse": groups[name].sem()}
+    return pd.DataFrame(columns | {"fits": groups["accuracy"].count()}).reset_index()
+
+
+def failures(fits: pd.DataFrame, replicates: int) -> pd.DataFrame:
+    """A fit that stopped short of convergence is still used, since its likelihood can only be too low."""
+    table = (
+        fits[fits["status"] != OK].groupby([*CELL, "classes", "status"], sort=False).size().reset_index(name="count")
+    )
+    share = table["count"] / replicates
+    return table.assign(share=share, mcse=share_error(share, replicates), used=table["status"] == UNCONVERGED)

@@ -1,0 +1,161 @@
+"""Holding a batch of fits against the truth: which fitted class is which, and what was estimated."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from trajmix.arrays import Array, Index
+from trajmix.data.formula import Coding
+from trajmix.data.frames import quoted
+from trajmix.engine.observations import Observations
+from trajmix.errors import TrajmixError
+from trajmix.inference.matching import best_order
+from trajmix.model.encoding import unobserved
+from trajmix.model.mixture import Mixture
+from trajmix.model.response import Response
+from trajmix.model.sample import Sample
+from trajmix.model.tables import shares
+from trajmix.quantity import PROBABILITY, Quantity
+from trajmix.study.population import Source
+
+MEAN_TIMES = 12  # the most times at which class means are recorded
+OPTIMAL = "optimal"
+
+
+@dataclass(frozen=True, eq=False)
+class Estimands:
+    """Every parameter of a mixture, with its proportions and its class means at the planned times."""
+
+    mixture: Mixture
+    visits: pd.DataFrame  # of one typical subject
+    membership: Array  # (n, g)
+
+    @classmethod
+    def of(cls, sample: Sample, classes: int, visits: pd.DataFrame) -> Self:
+        """With classes in the engine's order."""
+        theta = np.zeros(sample.encoding.tying(classes).size)
+        mixture = Mixture(sample.encoding, theta, tuple(range(classes)), tuple(range(classes)))
+        return cls(mixture, visits, sample.problem.membership)
+
+    @cached_property
+    def _rows(self) -> list[Observations]:
+        return [unobserved(response, self.visits) for response in self.mixture.encoding.responses]
+
+    def __call__(self, theta: Array, order: Index | None = None) -> list[Quantity]:
+        """Values (K, B). `order` (B or 1, K) is the class to put at each place."""
+        mixture, several = self.mixture, len(self._rows) > 1
+        described = [one for one in mixture.describe(theta) if one[1].part != "membership" or self._has_covariates]
+        for response, local, rows in zip(mixture.encoding.responses, mixture.local(theta), self._rows, strict=False):
+            described += [(response.shape.model.outcome, one) for one in _means(response, local, rows)]
+        # The usual interval for a mean prior leaves out the sampling of its covariates, so none is given then.
+        prior = shares(mixture, self.membership, theta).mean(axis=-1)
+        described.append((None, Quantity("proportion", "proportion", prior, PROBABILITY, self._has_covariates)))
+        named = [
+            replace(one, name=f"{outcome}: {one.name}") if several and outcome else one for outcome, one in described
+        ]
+        return named if order is None else [_reordered(one, order, mixture.reference) for one in named]
+
+    @property
+    def _has_covariates(self) -> bool:
+        return self.membership.shape[1] > 1
+
+
+def _means(response: Response, local: Array, rows: Observations) -> list[Quantity]:
+    with np.errstate(all="ignore"):
+        means = response.means(local, rows, marginal=True)
+    return [
+        Quantity("mean", f"{_measure(category)} at {time:g}", one.value[..., visit], one.scale)
+        for category, one in means.items()
+        for visit, time in enumerate(rows.time)
+    ]
+
+
+def _measure(category: object) -> str:
+    return "mean" if category is None else f"probability of {category:{'g' if isinstance(category, float) else ''}}"
+
+
+def _reordered(quantity: Quantity, order: Index, reference: int) -> Quantity:
+    def moved(values: Array) -> Array:
+        return np.take_along_axis(np.broadcast_to(values, quantity.value.shape), order.T, axis=0)
+
+    value = moved(quantity.value)
+    if quantity.part == "membership":  # log odds are taken against the class that now stands first
+        value = np.where(order.T == reference, 0, value)
+        value -= value[reference].copy()
+        value[reference] = np.nan
+    return replace(quantity, value=value, on_boundary=moved(np.asarray(quantity.on_boundary, float)) > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """What one model's estimates should be, where the population has a parameter of the same meaning."""
+
+    values: dict[tuple[str, str], Array]  # (K,) by part and term
+    visits: pd.DataFrame
+    align: str
+
+    @classmethod
+    def learn(cls, source: Source, trial: Sample, align: str) -> Self:
+        """`trial` is the model on one data set from the source."""
+        visits = source.typical_visits()
+        visits = visits.iloc[np.unique(np.linspace(0, len(visits) - 1, MEAN_TIMES).round().astype(int))]
+        mixture = replace(source.mixture, reference=0)
+        true = Estimands(mixture, visits, source.resized(1).problem(source.typical_visits()).membership)
+        values = {(one.part, one.name): one.value[:, 0] for one in true(mixture.theta[None])}
+        values["proportion", "proportion"] = source.proportions
+        fitted = Estimands.of(trial, mixture.classes, visits)
+        comparable = _comparable_parts(mixture, fitted.mixture, visits)
+        keys = [(one.part, one.name) for one in fitted(fitted.mixture.theta[None])]
+        truth = cls({key: values[key] for key in keys if key in values and comparable.get(key[0], True)}, visits, align)
+        orderable = [term for (_, term), own in truth.values.items() if _are_distinct(own)]
+        if align != OPTIMAL and align not in orderable:
+            raise TrajmixError(
+                f'Classes cannot be ordered by "{align}". Use "{OPTIMAL}", or a term that both models have and in '
+                f"which all true classes differ: {quoted(orderable, 8)}."
+            )
+        return truth
+
+    def of(self, quantities: Sequence[Quantity]) -> Array:
+        """(quantities, K), NaN where the population has no counterpart."""
+        unknown = np.full(len(quantities[0].value), np.nan)
+        return np.array([self.values.get((one.part, one.name), unknown) for one in quantities])
+
+    def order(self, quantities: Sequence[Quantity], agreement: Array) -> Index:
+        """(D, K): the fitted class for each true one. `agreement` is (D, true, fitted)."""
+        if self.align == OPTIMAL:
+            return np.array([best_order(own) for own in agreement])
+        chosen = next(one for one in quantities if one.name == self.align and (one.part, one.name) in self.values)
+        rank = self.values[chosen.part, chosen.name].argsort().argsort()
+        return chosen.value.T.argsort(axis=1, kind="stable")[:, rank]
+
+
+def _are_distinct(values: Array) -> bool:
+    return bool(np.isfinite(values).all() and (np.diff(np.sort(values)) > 1e-7 * np.abs(values).max()).all())
+
+
+def _comparable_parts(true: Mixture, fitted: Mixture, visits: pd.DataFrame) -> dict[str, bool]:
+    """A straight line's slope does not estimate a parabola's linear term, nor one spline's weights another's."""
+    theirs = {one.shape.model.outcome: one.shape for one in true.encoding.responses}
+    pairs = [(one.shape, theirs.get(one.shape.model.outcome)) for one in fitted.encoding.responses]
+    means = all(other is not None for _, other in pairs)
+    curves = all(
+        other is not None
+        and own.model.distribution == other.model.distribution
+        and _same_columns(_columns(own.curves.codings, visits), _columns(other.curves.codings, visits))
+        for own, other in pairs
+    )
+    membership = set(true.encoding.membership.names) == set(fitted.encoding.membership.names)
+    return {"mean": means, "variance": means, "curve": curves, "common": curves, "membership": membership}
+
+
+def _columns(codings: Sequence[Coding], visits: pd.DataFrame) -> dict[str, Array]:
+    designs = [(coding.names, coding.design(visits)) for coding in codings]
+    return {name: design.values[design.row, at] for names, design in designs for at, name in enumerate(names)}
+
+
+def _same_columns(first: dict[str, Array], second: dict[str, Array]) -> bool:
+    return first.keys() == second.keys() and all(np.allclose(first[name], second[name]) for name in first)
