@@ -102,6 +102,10 @@ class Search:
             self._solutions[classes, effort] = self._conclude(classes, *self._explore(classes, effort, None))
         return self._solutions[classes, effort]
 
+    def remember(self, effort: Effort, local: Array) -> None:
+        """Let the ladder grow from a solution (K, D, size) that the caller already has, rather than find it again."""
+        self._screened[len(local), effort] = local
+
     @cached_property
     def cloud(self) -> Cloud:
         return Cloud(self.likelihood(0, 1), self._one_class[0].rows.theta[self._leaders(self._one_class[0], 1)])

@@ -65,23 +65,30 @@ class Sample:
 
 
 def draw_up(model: "Specification", data: object) -> Sample:
-    panel = panel_of(model, data, model.subject_columns)
+    return sample_on(model, panel_of(model, data, model.subject_columns))
+
+
+def sample_on(model: "Specification", panel: Panel) -> Sample:
     encoding, problem = Encoding.learn(model, panel)
     design = _sampling_design(model, panel)
     weights = design.weights
     return Sample(encoding, panel, problem if weights is None else replace(problem, weights=weights[None]), design)
 
 
-def panel_of(model: "Specification", data: object, constant: dict[str, str]) -> Panel:
-    """`constant` holds the subject-level columns that are needed; see `build_panel`."""
+def panel_of(model: "Specification", data: object, constant: dict[str, str], also: tuple[str, ...] = ()) -> Panel:
+    """`constant` holds the subject-level columns that are needed; see `build_panel`.
+
+    A row counts only if it `also` has these columns, so that models with other covariates can use the same rows.
+    """
     outcomes, time = model.outcomes, model.outcomes[0].time
     numeric = [column for outcome in outcomes if outcome.distribution.numeric for column in outcome.needs.outcome]
     numeric += [name for name in (model.weights, model.frequency) if name in constant]
     numeric += [name for outcome in outcomes for name in (outcome.time, outcome.wave) if name is not None]
-    used = [*(column for outcome in outcomes for column in outcome.row_columns), *constant]
+    used = [*(column for outcome in outcomes for column in outcome.row_columns), *also, *constant]
     measured = [column for outcome in outcomes for column in outcome.needs.outcome]
     frame = long_columns(data, id=model.id, time=time, used=used, numeric=numeric, outcomes=measured)
-    return build_panel(frame, model.id, [outcome.needs for outcome in outcomes], constant)
+    needs = [outcome.needs._replace(covariates=(*outcome.needs.covariates, *also)) for outcome in outcomes]
+    return build_panel(frame, model.id, needs, constant)
 
 
 def _sampling_design(model: "Specification", panel: Panel) -> SamplingDesign:
