@@ -1,7 +1,7 @@
 """A parameter as users read it, with the scale on which its interval is symmetric."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,3 +32,7 @@ class Quantity:
     value: Array  # (class, batch)
     scale: Scale = LINEAR
     on_boundary: Mask | bool = False  # broadcasts against `value`
+
+    def take(self, classes: Sequence[int]) -> "Quantity":
+        on_boundary = np.broadcast_to(self.on_boundary, self.value.shape)
+        return replace(self, value=self.value[list(classes)], on_boundary=on_boundary[list(classes)])

@@ -13,7 +13,7 @@ from trajmix.data.numbers import check_categories, holds_numbers, is_text, to_nu
 from trajmix.data.times import TimeRules, to_time
 from trajmix.errors import TrajmixError
 
-__all__ = ["as_frame", "find_column", "long_columns"]
+__all__ = ["as_frame", "find_column", "long_columns", "named_columns"]
 
 
 def long_columns(
@@ -34,14 +34,28 @@ def long_columns(
     given = {name: _column(frame, name) for name in names}
     columns = {time: to_time(_column(frame, time), ids, TimeRules(), [])}
     columns |= {name: _values(column, name in numeric, rows) for name, column in given.items()}
-    check_ids(ids, list(columns.values()))
-    for name, values in columns.items():
-        if values.dtype == float:
-            check_codes(values, name, rows, frame.attrs, is_time=name == time)
+    _check(ids, columns, frame, time)
     result = pd.DataFrame({id: ids.array, **columns})
     if KEPT in frame.attrs:
         result.attrs[KEPT] = frame.attrs[KEPT]
     return result
+
+
+def named_columns(data: object, *, id: str, used: Sequence[str], numeric: Sequence[str] = ()) -> pd.DataFrame:
+    """As `long_columns`, for variables that need no time."""
+    frame = as_frame(data, id=id)
+    ids = _column(frame, id)
+    rows = Rows(frame.index, ids)
+    columns = {name: _values(_column(frame, name), name in numeric, rows) for name in used}
+    _check(ids, columns, frame)
+    return pd.DataFrame({id: ids.array, **columns})
+
+
+def _check(ids: pd.Series, columns: dict[str, Any], frame: pd.DataFrame, time: str | None = None) -> None:
+    check_ids(ids, list(columns.values()))
+    for name, values in columns.items():
+        if values.dtype == float:
+            check_codes(values, name, Rows(frame.index, ids), frame.attrs, is_time=name == time)
 
 
 def _column(frame: pd.DataFrame, name: str) -> pd.Series:

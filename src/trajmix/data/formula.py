@@ -62,6 +62,18 @@ class Coding:
             for names in product(*(self._names(*part) for part in reversed(block)))
         )
 
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """For each column, the term that it belongs to, such as "C(site)" for "C(site)[T.b]"."""
+        labels = {block: _label(factor for factor, _ in block) or "Intercept" for block in self._blocks}
+        return tuple(labels[block] for block in labels for _ in product(*(self._names(*part) for part in block)))
+
+    @property
+    def categorical_columns(self) -> tuple[str, ...]:
+        """The data columns whose values appear among `levels`."""
+        coded = (factor for factor in _factors(self.text) if factor.label in self.levels)
+        return tuple(dict.fromkeys(name for factor in coded for name in factor.columns))
+
     def design(self, frame: pd.DataFrame) -> Design:
         """The model matrix of new data, with the knots, levels and scaling of the data that it was learned from."""
         rows = _rows(self.text, frame)
@@ -156,10 +168,13 @@ class Coding:
         return Design(values, rows.row)
 
 
-def learn(text: str, frame: pd.DataFrame, *, after: str | None = None) -> tuple[Coding, Design]:
+def learn(
+    text: str, frame: pd.DataFrame, *, after: str | None = None, copies: Array | None = None
+) -> tuple[Coding, Design]:
     """Code a formula's right-hand side on a frame that has no missing values in the columns used.
 
     With `after`, the terms continue that formula: no intercept is implied, and nothing that it spans is repeated.
+    `copies` are the rows' frequency weights, which knots and centres respect.
     """
     _refuse_continuous_categories(text, frame)
     rows = _rows(text, frame)
@@ -171,7 +186,7 @@ def learn(text: str, frame: pd.DataFrame, *, after: str | None = None) -> tuple[
     state: dict[str, State] = {}
     evaluated: dict[Factor, Array | Index] = {}
     for factor in _factors(text):
-        evaluator = Evaluator(factor, rows, state)
+        evaluator = Evaluator(factor, rows, state, copies)
         if factor.label in categorical:
             codes, present = evaluator.categories()
             levels[factor.label] = _ordered(factor, present, frame)

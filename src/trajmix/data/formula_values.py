@@ -59,6 +59,7 @@ class Evaluator:
     factor: Factor
     rows: Rows
     state: dict[str, State]
+    copies: Array | None = None  # (rows,) how many identical rows each stands for
 
     def numbers(self) -> Array:
         """(distinct, width)"""
@@ -114,7 +115,7 @@ class Evaluator:
 
     def _learn(self, node: Learned, x: Array) -> State:
         distinct, place = np.unique(x, return_inverse=True)  # sorted, so that no sum depends on the order of rows
-        counts = np.bincount(place, np.bincount(self.rows.row)).astype(float)
+        counts = np.bincount(place, np.bincount(self.rows.row, self.copies)).astype(float)
         try:
             state = node.transform.learn(distinct, counts)
         except TrajmixError as error:

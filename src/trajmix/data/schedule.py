@@ -32,10 +32,13 @@ class Schedule:
         return np.where(waves[found] == values, found, -1)
 
 
-def learn_schedule(time: Array, counts: Index, planned: Array, numbers: Array | None = None) -> Schedule:
+def learn_schedule(
+    time: Array, counts: Index, planned: Array, numbers: Array | None = None, copies: Array | None = None
+) -> Schedule:
     """From observed rows, sorted by subject and time.
 
     `planned` holds the times of rows with a missing outcome, and `numbers` the user's wave column if there is one.
+    `copies` are the rows' frequency weights.
     """
     last = np.cumsum(counts)[counts > 0] - 1
     gaps = np.delete(np.diff(time), last[:-1])
@@ -44,7 +47,7 @@ def learn_schedule(time: Array, counts: Index, planned: Array, numbers: Array | 
     waves, most = np.sort(pd.unique(values)), int(counts.max())
     if numbers is not None:
         positions = (waves - waves[0]).astype(int)
-    elif are_shared(len(waves), most, len(time)):
+    elif are_shared(len(waves), most, len(time) if copies is None else int(copies.sum())):
         positions = np.searchsorted(np.union1d(waves, pd.unique(planned)), waves)
     else:
         waves, positions = np.empty(0), np.empty(0, int)

@@ -25,8 +25,7 @@ class Classification:
     @cached_property
     def joint(self) -> Array:
         """(latent, modal): the expected number of subjects."""
-        classes = self.posterior.shape[1]
-        return np.array([np.bincount(self.modal, self.weights * own, classes) for own in self.posterior.T])
+        return cross_table(self.posterior.T, self.modal, self.weights)
 
     @property
     def counts(self) -> Array:
@@ -66,6 +65,11 @@ class Classification:
             return np.full(1, np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
             return self.appa / (1 - self.appa) * (1 - self.shares) / self.shares
+
+
+def cross_table(posterior: Array, assigned: Index, weights: Array) -> Array:
+    """(latent, assigned): the expected number of subjects, from a posterior (K, n)."""
+    return np.array([np.bincount(assigned, weights * own, len(posterior)) for own in posterior])
 
 
 def _by_row(table: Array) -> Array:

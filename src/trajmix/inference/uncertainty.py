@@ -1,7 +1,7 @@
 """Standard errors: the observed information, the sandwich, and the delta method for anything derived."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -66,6 +66,15 @@ class Uncertainty:
     observed: Array  # (p, p), the inverse information in the other directions
     flat: Array  # (directions, p), each as long as its standard error
 
+    @classmethod
+    def of(cls, theta: Array, information: Array) -> "Uncertainty":
+        """With the inverse information as the covariance."""
+        curvature, directions = np.linalg.eigh(information)
+        curved = curvature > FLAT
+        scaled = directions.T / np.sqrt(np.abs(curvature).clip(1e-9))[:, None]
+        observed = scaled[curved].T @ scaled[curved]
+        return cls(theta, observed, observed, scaled[~curved])
+
     def jacobian(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
         """For a function from (B, p) to (B, a): its value (a,) and derivatives (p, a) at the estimate."""
         nudges = STEP * np.eye(len(self.theta))
@@ -114,9 +123,17 @@ class Curvature:
         return self.likelihood.scores(self.theta[None], self.owner)[0]
 
     def uncertainty(self, errors: Errors) -> Uncertainty:
-        curvature, directions = np.linalg.eigh(self.information)
-        curved = curvature > FLAT
-        scaled = directions.T / np.sqrt(np.abs(curvature).clip(1e-9))[:, None]
-        observed = scaled[curved].T @ scaled[curved]
-        covariance = observed if errors == "observed" else observed @ self.design.variance(self.scores) @ observed
-        return Uncertainty(self.theta, covariance, observed, scaled[~curved])
+        found = Uncertainty.of(self.theta, self.information)
+        if errors == "observed":
+            return found
+        return replace(found, covariance=found.observed @ self.design.variance(self.scores) @ found.observed)
+
+    @cached_property
+    def design_effect(self) -> float:
+        """By how much weights and clusters inflate the parameters' variances, on average (Rao and Scott's mean)."""
+        if not self.design.is_complex:
+            return 1.0
+        inverse, simple = self.uncertainty("observed").observed, SamplingDesign(self.design.weights)
+        return float(
+            np.vdot(inverse, self.design.variance(self.scores)) / np.vdot(inverse, simple.variance(self.scores))
+        )

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from trajmix.arrays import Array
 from trajmix.data.formula import quote
 from trajmix.errors import TrajmixError
+from trajmix.inference.wald import require_level
 from trajmix.model.encoding import unobserved
 from trajmix.model.response import Shape
 from trajmix.model.tables import intervals
@@ -26,10 +27,9 @@ def class_curves(
     fit: "Fit", number: int, times: ArrayLike | None, covariates: Mapping[str, Any] | None, level: float, marginal: bool
 ) -> pd.DataFrame:
     """For the outcome with this number."""
-    if not 0 < level < 1:
-        raise TrajmixError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    require_level(level)
     response, profile = fit.mixture.encoding.responses[number], fit.profiles[number]
-    grid = default_times(response.shape, profile) if times is None else _as_times(times)
+    grid = default_times(response.shape, profile) if times is None else as_times(times)
     rows = unobserved(response, profile.frame(grid, covariates))
 
     def means(theta: Array) -> Mapping[Any, Quantity]:
@@ -64,7 +64,7 @@ def default_times(shape: Shape, profile: "Profile") -> Array:
     return np.union1d(np.linspace(schedule.first_time, schedule.last_time, GRID + 1).round(10), waves)
 
 
-def _as_times(times: ArrayLike) -> Array:
+def as_times(times: ArrayLike) -> Array:
     try:
         found = np.atleast_1d(np.asarray(times, float))
     except (TypeError, ValueError):

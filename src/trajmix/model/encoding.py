@@ -33,9 +33,12 @@ class Encoding:
     membership: Terms
 
     @classmethod
-    def learn(cls, model: "Specification", panel: Panel) -> tuple["Encoding", Problem]:
-        learned = [_learn(outcome, rows, panel.ids) for outcome, rows in zip(model.outcomes, panel.rows, strict=True)]
-        membership, design = Terms.learn(model.membership, panel.subjects, "membership")
+    def learn(cls, model: "Specification", panel: Panel, copies: Array | None = None) -> tuple["Encoding", Problem]:
+        """`copies` (n,) are frequency weights."""
+        learned = [
+            _learn(outcome, rows, panel.ids, copies) for outcome, rows in zip(model.outcomes, panel.rows, strict=True)
+        ]
+        membership, design = Terms.learn(model.membership, panel.subjects, "membership", copies=copies)
         encoding = cls(model, tuple(response for response, _ in learned), membership)
         return encoding, Problem(encoding.terms, tuple(rows for _, rows in learned), design.values[design.row])
 
@@ -66,16 +69,20 @@ def unobserved(response: Response, frame: pd.DataFrame, counts: Index | None = N
     return _observations(response, frame, counts, y, curve, _random_design(shape, frame))
 
 
-def _learn(model: "Model", rows: Rows, ids: pd.Index) -> tuple[Response, Observations]:
-    frame = rows.frame
+def _learn(model: "Model", rows: Rows, ids: pd.Index, frequency: Array | None) -> tuple[Response, Observations]:
+    frame, copies = rows.frame, None if frequency is None else frequency.repeat(rows.counts)
     if not len(frame):
         raise TrajmixError(f'"{model.outcome}" is missing on every usable row. Check the column.')
-    curves, curve = Curves.learn(model.curves, model.common, frame)
-    table = Table(frame, outcome_values(model.outcome, frame), curve, rows.counts, ids)
-    schedule = learn_schedule(frame[model.time].to_numpy(), rows.counts, rows.planned, _wave_numbers(model, table))
+    curves, curve = Curves.learn(model.curves, model.common, frame, copies)
+    table = Table(frame, outcome_values(model.outcome, frame), curve, rows.counts, ids, copies)
+    schedule = learn_schedule(
+        frame[model.time].to_numpy(), rows.counts, rows.planned, _wave_numbers(model, table), copies
+    )
     random, design = None, _no_columns(len(frame))
     if model.random is not None:
-        random, design = Terms.learn(model.random, frame, "random", rotate=model.random_covariance != "diagonal")
+        random, design = Terms.learn(
+            model.random, frame, "random", rotate=model.random_covariance != "diagonal", copies=copies
+        )
     response = NormalResponse.learn(Shape(model, curves, random, schedule), table)
     return response, _observe(response, table, design, fitting=True)
 

@@ -1,6 +1,6 @@
 """`Fit`: a fitted model. It holds the results and leaves the work to its neighbours."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,18 +14,24 @@ from trajmix.engine.likelihood import Likelihood
 from trajmix.engine.search import Solution, StartLog
 from trajmix.errors import TrajmixError
 from trajmix.inference.criteria import criterion, relative_entropy
+from trajmix.inference.first_step import FirstStep
 from trajmix.inference.uncertainty import Curvature, Errors, Uncertainty
+from trajmix.inference.wald import with_ratios
 from trajmix.model import tables
 from trajmix.model.classification import ClassificationTables, classification_tables
 from trajmix.model.curves import class_curves
 from trajmix.model.flags import Flag, flags_of
 from trajmix.model.mixture import Mixture, numbered
 from trajmix.model.profile import Profile
+from trajmix.model.residual_check import CovarianceCheck, check_covariance
 from trajmix.model.sample import Sample
 from trajmix.model.simulation import simulate
-from trajmix.model.summary import Summary, summarise
+from trajmix.model.summary import Summary, omissions, summarise
 
 if TYPE_CHECKING:
+    from trajmix.model.baseline import Baseline
+    from trajmix.model.distal import Distal
+    from trajmix.model.predictors import Predictors
     from trajmix.model.specification import Specification
 
 
@@ -111,7 +117,12 @@ class Fit:
 
     def criterion(self, name: str) -> float:
         """One of "aic", "aicc", "bic", "caic", "abic" and "hq". Smaller is better."""
-        return float(criterion(name, self.loglik, self.n_parameters, self.n_subjects))
+        return float(criterion(name, self.loglik, self.effective_parameters, self.n_subjects))
+
+    @property
+    def effective_parameters(self) -> float:
+        """What the criteria charge for: the number of parameters times the design effect of weights and clusters."""
+        return self.n_parameters * (self.curvature.design_effect if self.sample.design.is_complex else 1.0)
 
     @property
     def aic(self) -> float:
@@ -160,6 +171,17 @@ class Fit:
         """Why each subject who was left out was, by id."""
         return self.sample.panel.excluded.copy()
 
+    def omissions(self, *, ids: bool = True) -> tuple[str, ...]:
+        """In words, the subjects and rows that were not used."""
+        return tuple(omissions(self.sample.panel, ids=ids))
+
+    @property
+    def replication(self) -> str:
+        """In words, how often the optimum was found."""
+        search = self.search
+        reached = f"{search.replications} of the {search.finished} starts that were finished reached this optimum"
+        return f"{reached} ({search.starts} tried)"
+
     @property
     def converged(self) -> bool:
         return self.search.converged
@@ -191,8 +213,22 @@ class Fit:
         return self.curvature.uncertainty(self.se)
 
     @cached_property
+    def first_step(self) -> FirstStep:
+        return FirstStep(self.curvature, self.mixture.order)
+
+    @property
+    def class_table(self) -> pd.DataFrame:
+        """By class: the proportion with its interval, the number assigned, and their mean posterior probability."""
+        found = self.classification().table[["assigned", "appa"]]
+        return self._proportion_table.set_index("class")[["estimate", "se", "lower", "upper"]].join(found)
+
+    @cached_property
+    def _proportion_table(self) -> pd.DataFrame:
+        return tables.proportion_table(self)
+
+    @cached_property
     def _parameters(self) -> pd.DataFrame:
-        parts = [tables.proportion_table(self), tables.parameter_table(self.mixture, self.uncertainty)]
+        parts = [self._proportion_table, tables.parameter_table(self.mixture, self.uncertainty)]
         table = pd.concat(parts, ignore_index=True)
         return table if len(self.model.outcomes) > 1 else table.drop(columns="outcome")
 
@@ -223,9 +259,7 @@ class Fit:
     def membership(self) -> pd.DataFrame:
         """Log odds of each class against the reference class, and the odds ratios with their intervals."""
         table = self._part("membership").drop(columns=["outcome", "part", "shared"], errors="ignore")
-        with np.errstate(over="ignore"):
-            ratios = np.exp(table[["estimate", "lower", "upper"]].to_numpy(float)).T
-        return table.assign(odds_ratio=ratios[0], odds_ratio_lower=ratios[1], odds_ratio_upper=ratios[2])
+        return with_ratios(table, "odds_ratio")
 
     @cached_property
     def profiles(self) -> tuple[Profile, ...]:
@@ -260,9 +294,67 @@ class Fit:
         """Counts, average posterior probabilities, odds of correct classification, and Mplus's tables."""
         return classification_tables(self)
 
+    def check_covariance(self) -> CovarianceCheck:
+        """Residual correlations and variances within classes against those that the model implies, with a test."""
+        return self._covariance_check
+
+    @cached_property
+    def _covariance_check(self) -> CovarianceCheck:
+        return check_covariance(self)
+
     def predict_proba(self, data: object) -> pd.DataFrame:
         """The class probabilities of new subjects, by id. One subject with one visit will do."""
         return self.mixture.predict_proba(data)
+
+    def predictors(
+        self,
+        formula: str,
+        data: object,
+        *,
+        method: str = "ml",
+        reference: Hashable | None = None,
+        se: str = "corrected",
+        level: float = 0.95,
+    ) -> "Predictors":
+        """Odds ratios of class membership, without moving the classes.
+
+        Args:
+            formula: Terms that do not change within a subject, such as "sex + age".
+            data: Long data, or one row a subject, with the fit's ids.
+            method: "ml" for the ML three-step estimator, or "two_step".
+            reference: The class against which odds are taken.
+            se: "corrected" includes the uncertainty of the classes' own parameters; "mplus" leaves it out.
+            level: Of the intervals.
+        """
+        from trajmix.model.predictors import predictors
+
+        return predictors(self, formula, data, method=method, reference=reference, se=se, level=level)
+
+    def distal(self, outcome: str, data: object, **options: Any) -> "Distal":
+        """A later outcome by class, corrected for errors of assignment.
+
+        Args:
+            outcome: A column that does not change within a subject, or a transform of one such as "log(cost)".
+            data: Long data, or one row a subject, with the fit's ids.
+            kind: "continuous", "binary", "categorical", "count" or "time_to_event". By default text is categorical,
+                two values are binary, and other numbers are continuous.
+            adjust: Covariates, such as "age + sex".
+            event: For a time to an event, the column that is 1 for the event and 0 for censoring.
+            times: At which to report survival. By default, the median time.
+            exposure: For a count, the column of time at risk.
+            method: "bch", "ml", "two_step" or "du3step". By default ML for categories, and BCH otherwise.
+            se: As for `predictors`.
+            level: Of the intervals.
+        """
+        from trajmix.model.distal import distal
+
+        return distal(self, outcome, data, **options)
+
+    def baseline(self, variables: str | Sequence[str], data: object, *, method: str = "bch") -> "Baseline":
+        """The subjects' characteristics by class. method="modal" describes the assigned classes as they are."""
+        from trajmix.model.baseline import baseline
+
+        return baseline(self, variables, data, method=method)
 
     def simulate(self, seed: int = 0) -> pd.DataFrame:
         """New outcomes at the same visits and covariates, with each subject's class in `true_class`."""

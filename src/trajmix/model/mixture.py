@@ -9,9 +9,11 @@ import pandas as pd
 
 from trajmix.arrays import Array
 from trajmix.data.formula import columns_of
+from trajmix.data.frames import quoted
 from trajmix.engine.likelihood import Likelihood
 from trajmix.engine.problem import Problem
 from trajmix.engine.tying import Tying
+from trajmix.errors import TrajmixError
 from trajmix.model.encoding import Encoding
 from trajmix.model.sample import panel_of
 from trajmix.quantity import Quantity
@@ -35,6 +37,13 @@ class Mixture:
     def index(self) -> pd.Index:
         return pd.Index(self.labels, name="class")
 
+    def place(self, label: object) -> int:
+        """Where the class with this label stands. "2" and 2 name the same class."""
+        texts = list(map(str, self.labels))
+        if str(label) not in texts:
+            raise TrajmixError(f"There is no class {label!r}. The classes are {quoted(self.labels, 20)}.")
+        return texts.index(str(label))
+
     @cached_property
     def tying(self) -> Tying:
         return self.encoding.tying(self.classes)
@@ -47,12 +56,14 @@ class Mixture:
     def describe(self, theta: Array) -> list[tuple[str | None, Quantity]]:
         """Every parameter but the proportions, with the outcome that it belongs to."""
         with np.errstate(all="ignore"):
-            *outcomes, prior = self.local(theta)
+            # A class's own formula is found by its place in the engine's order, so describe first and reorder after.
+            *outcomes, _ = replace(self, order=tuple(range(self.classes))).local(theta)
             found: list[tuple[str | None, Quantity]] = [
-                (response.shape.model.outcome, quantity)
+                (response.shape.model.outcome, quantity.take(self.order))
                 for response, local in zip(self.encoding.responses, outcomes, strict=True)
                 for quantity in response.describe(local)
             ]
+        prior = self.local(theta)[-1]
         log_odds = (prior - prior[self.reference]) @ self.encoding.membership.basis.loadings.T
         log_odds[self.reference] = np.nan
         names = enumerate(self.encoding.membership.names)

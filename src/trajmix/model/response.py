@@ -39,6 +39,7 @@ class Table:
     curve: Design
     counts: Index
     ids: pd.Index
+    copies: Array | None = None  # (rows,) frequency weights, for whatever is learned from the rows
 
     def whose(self, row: int) -> str:
         """Such as 'id "A017"', for a message."""

@@ -69,8 +69,8 @@ def draw_up(model: "Specification", data: object) -> Sample:
 
 
 def sample_on(model: "Specification", panel: Panel) -> Sample:
-    encoding, problem = Encoding.learn(model, panel)
     design = _sampling_design(model, panel)
+    encoding, problem = Encoding.learn(model, panel, design.frequency)
     weights = design.weights
     return Sample(encoding, panel, problem if weights is None else replace(problem, weights=weights[None]), design)
 

@@ -10,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from trajmix.data.frames import counted, quoted
+from trajmix.data.panel import Panel
 
 if TYPE_CHECKING:
     from trajmix.model.fit import Fit
 
 WIDTH = 80
+NAMES = ("outcome", "class", "versus", "term", "variable", "category", "method")
 TITLES = {"observed": "observed information", "robust": "sandwich"}
 
 
@@ -54,46 +56,54 @@ def summarise(fit: "Fit") -> Summary:
 def _lines(fit: "Fit") -> Iterator[str]:
     for outcome in fit.model.outcomes:
         common = f"; common: {outcome.common}" * (outcome.common is not None)
-        yield " | ".join(outcome.formulas) + common
+        formulas = outcome.formulas
+        ordered = [formulas[number] for number in fit.mixture.order] if len(formulas) == fit.classes else formulas
+        yield " | ".join(ordered) + common
     yield f"{counted(fit.n_subjects, 'subject')}, {counted(fit.n_observations, 'observation')}"
-    for reason, ids in fit.excluded.groupby(fit.excluded):
-        yield f"Left out: {counted(len(ids), 'subject')} ({quoted(ids.index, 3)}), as {reason}"
-    for rows in fit.sample.panel.rows:
-        yield from (f"Not used: {counted(count, 'row')} where {reason}" for reason, count in rows.dropped.items())
+    yield from fit.omissions()
     yield f"Log-likelihood {fit.loglik:.3f} with {counted(fit.n_parameters, 'parameter')}"
     entropy = f", entropy {fit.entropy:.3f}" * (fit.classes > 1)
     yield f"AIC {fit.aic:.1f}, BIC {fit.bic:.1f}, ABIC {fit.abic:.1f}{entropy}"
+    if fit.model.weights or fit.model.cluster:
+        yield f"For the sampling design, the criteria count {fit.effective_parameters:.1f} effective parameters"
     if fit.classes > 1:
-        search = fit.search
-        yield f"{search.replications} of the {search.finished} starts that were finished reached this optimum ({search.starts} tried)"
+        yield fit.replication
     yield f"Standard errors: {TITLES[fit.se]}; intervals: 95%"
+
+
+def left_out(excluded: pd.Series, *, ids: bool = True) -> Iterator[str]:
+    for reason, own in excluded.groupby(excluded):
+        yield f"Left out: {counted(len(own), 'subject')}{f' ({quoted(own.index, 3)})' * ids}, as {reason}"
+
+
+def omissions(panel: Panel, *, ids: bool) -> Iterator[str]:
+    yield from left_out(panel.excluded, ids=ids)
+    for rows in panel.rows:
+        yield from (f"Not used: {counted(count, 'row')} where {reason}" for reason, count in rows.dropped.items())
 
 
 def _tables(fit: "Fit") -> Iterator[tuple[str, pd.DataFrame]]:
     if fit.classes > 1:
         yield "Classes", _classes(fit)
-    yield "Curves", _estimates(fit.coefficients)
+    yield "Curves", as_text(fit.coefficients)
     if len(fit.variances):
-        yield "Within classes", _estimates(fit.variances.drop(columns=["part", "p"]))
+        yield "Within classes", as_text(fit.variances.drop(columns=["part", "p"]))
     if fit.classes > 1 and len(fit.mixture.encoding.membership.names) > 1:
         odds = fit.membership[["class", "term", "odds_ratio", "odds_ratio_lower", "odds_ratio_upper", "p"]]
         reference = fit.mixture.labels[fit.mixture.reference]
         yield (
             f"Membership, against class {reference}",
-            _estimates(odds.set_axis(["class", "term", "odds ratio", "lower", "upper", "p"], axis=1)),
+            as_text(odds.set_axis(["class", "term", "odds ratio", "lower", "upper", "p"], axis=1)),
         )
 
 
 def _classes(fit: "Fit") -> pd.DataFrame:
-    table = fit.parameters.query("part == 'proportion'")[["class", "estimate", "se", "lower", "upper"]]
-    found = fit.classification().table
-    columns = {"assigned": found["assigned"].to_numpy(), "mean posterior": found["appa"].to_numpy()}
-    return _estimates(table.rename(columns={"estimate": "proportion"}).assign(**columns))
+    return as_text(fit.class_table.reset_index().rename(columns={"estimate": "proportion", "appa": "mean posterior"}))
 
 
-def _estimates(table: pd.DataFrame) -> pd.DataFrame:
+def as_text(table: pd.DataFrame) -> pd.DataFrame:
     """As text, with what the classes share shown once."""
-    text = table.astype({"class": str})
+    text = table.astype({name: str for name in NAMES if name in table})
     if "shared" in text:
         text["class"] = text["class"].mask(text["shared"] & (text["class"].nunique() > 1), "all")
         text = text.drop_duplicates([name for name in ("outcome", "class", "term") if name in text])
@@ -101,7 +111,13 @@ def _estimates(table: pd.DataFrame) -> pd.DataFrame:
             columns="shared"
         )
     return text.apply(
-        lambda column: column.map(p_value if column.name == "p" else figure if column.dtype.kind == "f" else str)
+        lambda column: column.map(
+            p_value
+            if column.name in ("p", "p_holm") and column.dtype.kind == "f"
+            else figure
+            if column.dtype.kind == "f"
+            else str
+        )
     )
 
 
@@ -120,6 +136,6 @@ def _aligned(table: pd.DataFrame) -> str:
     """Names to the left and numbers to the right. Nothing is ever cut."""
     columns = []
     for name, column in table.items():
-        cells, align = [str(name), *column], str.ljust if name in ("outcome", "class", "term") else str.rjust
+        cells, align = [str(name), *column], str.ljust if name in NAMES else str.rjust
         columns.append([align(cell, max(map(len, cells))) for cell in cells])
     return "\n".join("  " + "  ".join(row) for row in zip(*columns, strict=True))

@@ -21,8 +21,10 @@ class Terms:
     basis: Basis
 
     @classmethod
-    def learn(cls, text: str, frame: pd.DataFrame, where: str, *, rotate: bool = True) -> tuple["Terms", Design]:
-        coding, design = learn(text, frame)
+    def learn(
+        cls, text: str, frame: pd.DataFrame, where: str, *, rotate: bool = True, copies: Array | None = None
+    ) -> tuple["Terms", Design]:
+        coding, design = learn(text, frame, copies=copies)
         if not coding.names:
             raise TrajmixError(f'{where}="{text}" has no terms. Give at least "1", or leave the argument out.')
         basis = Basis.learn(coding.names, design, rotate=rotate)
@@ -36,6 +38,11 @@ class Terms:
     def design(self, frame: pd.DataFrame) -> Design:
         return self.basis.apply(self.coding.design(frame))
 
+    def matrix(self, frame: pd.DataFrame) -> Array:
+        """(rows, m)"""
+        design = self.design(frame)
+        return design.values[design.row]
+
 
 @dataclass(frozen=True, eq=False)
 class Curves:
@@ -46,13 +53,15 @@ class Curves:
     basis: Basis
 
     @classmethod
-    def learn(cls, texts: tuple[str, ...], common: str | None, frame: pd.DataFrame) -> tuple["Curves", Design]:
-        learned = {text: learn(text, frame) for text in dict.fromkeys(texts)}
+    def learn(
+        cls, texts: tuple[str, ...], common: str | None, frame: pd.DataFrame, copies: Array | None = None
+    ) -> tuple["Curves", Design]:
+        learned = {text: learn(text, frame, copies=copies) for text in dict.fromkeys(texts)}
         if empty := [text for text, (coding, _) in learned.items() if not coding.names]:
             raise TrajmixError(f'The curve "{empty[0]}" has no terms, so classes could not differ. Give at least "1".')
         own, parts = tuple(learned[text][0] for text in texts), list(learned.values())
         if common is not None:
-            parts.append(learn(common, frame, after=max(own, key=lambda coding: len(coding.names)).text))
+            parts.append(learn(common, frame, after=max(own, key=lambda coding: len(coding.names)).text, copies=copies))
         names, design = _union(parts)
         basis = Basis.learn(names, design, centre=all(INTERCEPT in coding.names for coding in own))
         curves = cls(own, None if common is None else parts[-1][0], basis)
