@@ -22,6 +22,7 @@ from numbers import Integral
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import cloudpickle
 from threadpoolctl import ThreadpoolController
 
 from trajmix.errors import TrajmixError
@@ -149,8 +150,6 @@ class _Crew:
 
     def hire(self, function: Callable[[Any], Any], workers: int) -> None:
         if workers > 0:
-            import cloudpickle
-
             packed = cloudpickle.dumps(function)  # now, because running it may fill caches in what it holds
             for rank in range(1, workers + 1):
                 threading.Thread(target=self._serve, args=(packed, rank), daemon=True).start()
@@ -226,14 +225,20 @@ def _on_cluster(function: Callable[[Any], Any], tasks: Sequence[Any], address: s
     except (OSError, ValueError) as error:
         raise TrajmixError(f'No Dask scheduler answers at "{address}" ({error}). Check the address.') from None
     with client:
-        calls = [partial(_attempt, function, task) for task in tasks]  # opaque, so that Dask does not look inside
-        positions = {future: position for position, future in enumerate(client.map(operator.call, calls, pure=False))}
+        # As bytes, so that Dask does not look inside. Unlike scattered data, a result outlives a lost worker.
+        shared = client.submit(pickle.loads, cloudpickle.dumps(function), pure=False)
+        futures = client.map(_attempt_packed, [cloudpickle.dumps(task) for task in tasks], function=shared, pure=False)
+        positions = {future: position for position, future in enumerate(futures)}
         for future in as_completed(list(positions), loop=client.loop):
             try:
                 outcome = future.result()
             except Exception as error:  # Dask has given up on it, after losing several workers or the scheduler
                 outcome = Failure.of(error)
             yield positions.pop(future), outcome
+
+
+def _attempt_packed(task: bytes, function: Callable[[Any], Any]) -> Any:
+    return _attempt(function, pickle.loads(task))
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 from trajmix import __version__
 from trajmix.cli.console import note
 from trajmix.cli.fit import fit
+from trajmix.cli.study import study
 from trajmix.errors import TrajmixError
 
 REFUSED = 2
@@ -28,6 +29,7 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 app.command(fit)
+app.command(study)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

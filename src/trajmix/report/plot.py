@@ -6,6 +6,7 @@
 from trajmix.report import plot_data as data
 from trajmix.report.check_plots import attrition, normality, posteriors, residuals, starts
 from trajmix.report.curve_plots import categories, individuals, trajectories
+from trajmix.report.study_plots import planning, study_enumeration
 from trajmix.report.style import save
 
 __all__ = [
@@ -14,9 +15,11 @@ __all__ = [
     "data",
     "individuals",
     "normality",
+    "planning",
     "posteriors",
     "residuals",
     "save",
     "starts",
+    "study_enumeration",
     "trajectories",
 ]

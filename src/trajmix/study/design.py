@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from itertools import product
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -27,6 +27,7 @@ MAX_DESIGN_BYTES = 1_000_000
 MAX_SETTINGS = 500
 MAX_ANALYSES = 500_000  # settings x replicates x models
 BLOCK_ROWS, LARGEST_BLOCK, IRREGULAR_BLOCK = 400_000, 100, 5
+BLOCK_WORK = 150_000_000  # data sets x rows x starts x the classes of all fits
 TABLES = ("population", "sample", "analysis", "models")
 # The results have columns of these names, so a factor cannot.
 RESERVED = """
@@ -71,30 +72,35 @@ class Design:
         """Each setting's number, from 1, and its level of every factor."""
         return pd.DataFrame([{"setting": number, **one.levels} for number, one in enumerate(self.settings, 1)])
 
-    def block_size(self, setting: int) -> int:
-        cohort = self.settings[setting - 1].source.cohort
-        return min(max(1, BLOCK_ROWS // cohort.rows), LARGEST_BLOCK if cohort.is_regular else IRREGULAR_BLOCK)
-
     def blocks(self, setting: int) -> list[range]:
-        """Of replicates, which are numbered from 1."""
-        size, end = self.block_size(setting), self.replicates + 1
-        return [range(first, min(first + size, end)) for first in range(1, end, size)]
+        """Of replicates, which are numbered from 1. Each takes some seconds to fit, and lies within one draw."""
+        own, drawn, end = self.settings[setting - 1], self._largest_block(setting), self.replicates + 1
+        effort, classes = own.analysis.effort, max(sum(one.classes) for one in own.candidates.values())
+        size = max(1, BLOCK_WORK // (own.source.cohort.rows * effort.starts * effort.rounds * classes))
+        firsts = [first for first in range(1, end) if (first - 1) % drawn % size == 0]
+        return [range(*pair) for pair in pairwise([*firsts, end])]
 
     def draws(self, setting: int, block: range) -> Iterator[tuple[int, Draws]]:
-        """Batches of data sets, each with its first replicate. A shortened study has the full one's first data sets."""
+        """Batches of data sets, each with its first replicate.
+
+        The data depend on neither the number of replicates nor the models and their analysis.
+        """
         source = self.settings[setting - 1].source
-        for first in block[:1] if source.cohort.is_regular else block:
-            rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(setting, first)))
-            drawn = source.draw(rng, self.block_size(setting) if source.cohort.is_regular else 1)
-            yield first, drawn.take(range(min(len(drawn), len(block))))
+        together = self._largest_block(setting) if source.cohort.is_regular else 1
+        for first in block[::together]:
+            number, skipped = divmod(first - 1, together)
+            rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(setting, number)))
+            yield first, source.draw(rng, together).take(range(skipped, skipped + min(together, len(block))))
 
     def data(self, setting: int = 1, replicate: int = 1) -> pd.DataFrame:
         """One of the study's data sets, with each subject's class in `true_class`."""
         require_count("setting", setting, 1, len(self.settings))
         require_count("replicate", replicate, 1)
-        block = range(replicate - (replicate - 1) % self.block_size(setting), replicate + 1)
-        *_, (first, draws) = self.draws(setting, block)
-        return draws.data(replicate - first)
+        return next(self.draws(setting, range(replicate, replicate + 1)))[1].data(0)
+
+    def _largest_block(self, setting: int) -> int:
+        cohort = self.settings[setting - 1].source.cohort
+        return min(max(1, BLOCK_ROWS // cohort.rows), LARGEST_BLOCK if cohort.is_regular else IRREGULAR_BLOCK)
 
 
 def bundled() -> list[str]:

@@ -88,7 +88,7 @@ def assignment(counts: pd.DataFrame) -> pd.DataFrame:
 
 
 def quantile_error(values: Array, level: float) -> float:
-    """Maritz and Jarrett's: the standard deviation of that order statistic under resampling, which has a closed form."""
+    """Maritz and Jarrett's: the standard deviation of that order statistic under resampling, in closed form."""
     count = len(values)
     at_most = 1 - bdtr(round(level * (count - 1)), count, np.arange(count + 1) / count)
     chance, ordered = np.diff(at_most), np.sort(values)

@@ -84,7 +84,7 @@ def _reordered(quantity: Quantity, order: Index, reference: int) -> Quantity:
 
     value = moved(quantity.value)
     if quantity.part == "membership":  # log odds are taken against the class that now stands first
-        value = np.where(order.T == reference, 0, value)
+        value = np.where(reference == order.T, 0, value)
         value -= value[reference].copy()
         value[reference] = np.nan
     return replace(quantity, value=value, on_boundary=moved(np.asarray(quantity.on_boundary, float)) > 0)

@@ -39,6 +39,7 @@ class Results:
         columns = {
             name: [_with_error(*pair) for pair in zip(table[name], table[f"{name}_mcse"], strict=True)]
             for name in [*self.criteria, "accuracy", "entropy"]
+            if table[name].notna().any()
         }
         return table[[*self.design.factors, "model"]].assign(**columns)
 
@@ -63,8 +64,9 @@ class Results:
 
     @cached_property
     def recovery(self) -> pd.DataFrame:
-        """The share that finds the true number of classes by each criterion, and accuracy and entropy at that number."""
+        """How often each criterion finds the true number of classes, and accuracy and entropy at that number."""
         table, found = measures.classification(self.records.fits), self.enumeration
+        found = found[found.groupby(CELL)["classes"].transform("nunique") > 1]  # with one on offer, nothing is found
         true = found["setting"].map(dict(enumerate((one.true_classes for one in self.design.settings), 1)))
         for name in reversed(self.criteria):
             own = found.loc[(found["classes"] == true) & (found["criterion"] == name), [*CELL, "share", "mcse"]]
