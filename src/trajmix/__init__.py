@@ -23,6 +23,13 @@ if TYPE_CHECKING:
     from trajmix.model.model import Model as Model
     from trajmix.report import plot as plot
     from trajmix.study.population import Population as Population
+    from trajmix.selection.lrt import bootstrap_test as bootstrap_test
+    from trajmix.selection.lrt import lmr_test as lmr_test
+    from trajmix.selection.null import null_data as null_data
+    from trajmix.selection.realness import class_doubts as class_doubts
+    from trajmix.selection.stability import stability as stability
+    from trajmix.selection.select import select as select
+    from trajmix.selection.selection import Selection as Selection
 
 __version__ = "0.1.0"
 
@@ -34,6 +41,8 @@ _MODULES = {
     "report": "report",
 }
 _OBJECTS = {
+    "Selection": "selection.selection",
+    "select": "selection.select",
     "Fit": "model.fit",
     "Model": "model.model",
     "Population": "study.population",
@@ -44,6 +53,11 @@ _OBJECTS = {
     "lcta": "model.constructors",
     "read": "data.read",
     "to_long": "data.wide",
+    "bootstrap_test": "selection.lrt",
+    "lmr_test": "selection.lrt",
+    "null_data": "selection.null",
+    "class_doubts": "selection.realness",
+    "stability": "selection.stability",
 }
 __all__ = ["TrajmixError", *_MODULES, *_OBJECTS]
 
