@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from trajmix.model.fit import Fit
 
 WIDTH = 80
-NAMES = ("outcome", "class", "versus", "term", "variable", "category", "method")
+NAMES = ("model", "outcome", "class", "versus", "term", "variable", "category", "method")
 TITLES = {"observed": "observed information", "robust": "sandwich"}
 
 

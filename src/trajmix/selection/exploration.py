@@ -21,8 +21,8 @@ from trajmix.selection.rule import BIC, Rule
 OPENING_CLASSES = 3
 MOST_CLASSES = 12  # unless the user asks for more
 MOST_SHOWN = 8  # for a standard structure that is out of the running
-NEAR = 6.0  # in score: a structure this close to the best is a leader too, and a fit this close is a rival
-LEADERS, RIVALS = 2, 3
+NEAR = 6.0  # in score: a fit this close to the best is a rival
+RIVALS = 3  # of those, how many are searched thoroughly
 BREAKTHROUGH = 1.0  # a gain in log-likelihood that marks a new optimum, which the neighbours should try too
 
 
@@ -109,11 +109,16 @@ class Exploration:
                 self.found[key] = result
 
     def _leaders(self) -> list[Key]:
-        """The best fit, a close second from another candidate, and BIC's choice."""
+        """The best fit, its closest rival, and BIC's choice."""
         if (best := self.best()) is None:
             return []
-        near = [key for key in self.standings()[:LEADERS] if self.score(key) < self.score(best) + NEAR]
-        return list(dict.fromkeys(key for key in (best, *near, self.best(BIC)) if key is not None))
+        return list(dict.fromkeys([best, *self._rivals(best)[:1], self.best(BIC) or best]))
+
+    def _rivals(self, best: Key) -> list[Key]:
+        """The close fits that would change the number of classes, closest first."""
+        others = [key for key in sorted(self.found) if key.classes != best.classes]
+        limit = self.score(best) + NEAR
+        return sorted((key for key in others if self.score(key) < limit), key=lambda key: round(self.score(key), 2))
 
     def _opening(self) -> Jobs:
         def opens(one: Candidate) -> bool:
@@ -139,8 +144,9 @@ class Exploration:
                 yield number
 
     def _more_classes(self) -> Jobs:
-        """A leader goes two classes past its best, since one more class may not help where two do."""
-        return self._extend((key.candidate, key.classes + 2, key.classes + 2, None) for key in self._leaders())
+        """Leaders go one class further. The first goes two, since one more class may not help where two do."""
+        further = [(key.candidate, key.classes + (1 if rank else 2)) for rank, key in enumerate(self._leaders())]
+        return self._extend((place, classes, classes, None) for place, classes in further)
 
     def _catch_up(self) -> Jobs:
         """Give the leaders' neighbours as many classes as the leaders have, and follow each to its own best."""
@@ -181,9 +187,8 @@ class Exploration:
         if (best := self.best()) is None:
             wanted = sorted(self.found, key=self.score)[:RIVALS]
         else:
-            close = [key for key in sorted(self.found) if self.score(key) < self.score(best) + NEAR]
-            rivals = sorted((key for key in close if key.classes != best.classes), key=self.score)[:RIVALS]
-            wanted = [*self._leaders(), *(Key(best.candidate, best.classes + step) for step in (-1, 1)), *rivals]
+            beside = [Key(best.candidate, best.classes + step) for step in (-1, 1)]
+            wanted = [*self._leaders(), *beside, *self._rivals(best)[:RIVALS]]
         jobs: Jobs = {}
         for key in wanted:
             if key in self.found and key.classes > 1 and not self.found[key].thorough and key not in self.errors:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +18,8 @@ FEWEST_MEMBERS = 5.0
 TIE = 0.02  # scores this close are equal, and the model listed first is preferred
 
 
-class Measures(NamedTuple):
+@dataclass(frozen=True)
+class Measures:
     """All that a rule needs to know of a fit."""
 
     loglik: float
@@ -33,6 +34,19 @@ class Measures(NamedTuple):
     @property
     def classes(self) -> int:
         return len(self.shares)
+
+    @cached_property
+    def score(self) -> float:
+        """BIC, but with a lighter charge for further classes, a hurdle for having any, and a charge for small ones.
+
+        BIC is right to be strict with covariance parameters, which can imitate classes. It is too strict with the
+        classes themselves once some are known to exist, because correlated errors leave little information on them.
+        """
+        strict, light = (float(PENALTIES[name](np.ones(()), self.subjects)) for name in ("bic", "abic"))
+        eased = min(self.class_parameters, EASED * (self.classes - 1))
+        charge = strict * (self.parameters - eased) + max(light, LEAST_CHARGE) * eased + HURDLE * (self.classes > 1)
+        lopsided = -2 * float(np.log(max(self.classes * min(self.shares), 1e-12)))
+        return -2 * self.loglik + self.design_effect * (charge + lopsided)
 
     @property
     def stray_classes(self) -> int:
@@ -57,7 +71,7 @@ class Rule:
 
     def score(self, fit: Measures) -> float:
         """Smaller is better."""
-        return default_score(fit) if self.criterion == "default" else fit.criteria[self.criterion]
+        return fit.score if self.criterion == "default" else fit.criteria[self.criterion]
 
     def admits(self, fit: Measures) -> bool:
         return not fit.degenerate and min(fit.shares) >= (self.min_share or 0)
@@ -82,17 +96,3 @@ class Rule:
 
 
 BIC = Rule("bic")
-
-
-def default_score(fit: Measures) -> float:
-    """BIC, but with a lighter charge for further classes, a hurdle for having any, and a charge for lopsided ones.
-
-    BIC is right to be strict with covariance parameters, which can imitate classes. It is too strict with the classes
-    themselves once some are known to exist, because correlated errors leave little information about them.
-    """
-    strict = float(PENALTIES["bic"](np.ones(()), fit.subjects))
-    light = max(LEAST_CHARGE, float(PENALTIES["abic"](np.ones(()), fit.subjects)))
-    eased = min(fit.class_parameters, EASED * (fit.classes - 1))
-    charge = strict * (fit.parameters - eased) + light * eased
-    lopsided = -2 * np.log(max(fit.classes * min(fit.shares), 1e-12))
-    return -2 * fit.loglik + fit.design_effect * float(charge + HURDLE * (fit.classes > 1) + lopsided)
