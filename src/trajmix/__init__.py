@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from trajmix.model.constructors import lcta as lcta
     from trajmix.model.fit import Fit as Fit
     from trajmix.model.model import Model as Model
+    from trajmix.model.multi import MultiTrajectory as MultiTrajectory
     from trajmix.report import plot as plot
     from trajmix.study.population import Population as Population
     from trajmix.selection.lrt import bootstrap_test as bootstrap_test
@@ -45,6 +46,7 @@ _OBJECTS = {
     "select": "selection.select",
     "Fit": "model.fit",
     "Model": "model.model",
+    "MultiTrajectory": "model.multi",
     "Population": "study.population",
     "cpmm": "model.constructors",
     "declare": "data.codes",

@@ -12,6 +12,7 @@ MAX_VISITS = 10_000  # per subject
 MAX_PATTERN_WAVES = 30  # under a toeplitz or unstructured correlation
 MAX_VARIANCE_WAVES = 120  # with a variance per wave
 MAX_CLASSES = 20
+MAX_CATEGORIES = 100  # of an ordinal or categorical outcome
 
 
 def check_limit(count: int, limit: int, what: str, remedy: str) -> None:

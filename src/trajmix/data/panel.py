@@ -48,15 +48,20 @@ class Panel:
         return pd.DataFrame(values[self.by_id], self.ids[self.by_id], columns)
 
 
-def build_panel(frame: pd.DataFrame, id: str, needs: Sequence[Needs], constant: Mapping[str, str]) -> Panel:
-    """`constant` maps each subject-level column to the end of the message to give if it changes within a subject."""
+def build_panel(
+    frame: pd.DataFrame, id: str, needs: Sequence[Needs], constant: Mapping[str, str], optional: str | None = None
+) -> Panel:
+    """`constant` maps each subject-level column to the end of the message to give if it changes within a subject.
+
+    A subject must have each of those but the `optional` one.
+    """
     subject, ids = pd.factorize(frame[id], sort=True)
     ids = pd.Index(ids, name=id)
     found = [_usable(frame, subject, one) for one in needs]
     reasons = np.full(len(ids), "", object)
     source = {name: subject_rows(frame[name], subject, ids, problem) for name, problem in constant.items()}
     for name, rows in reversed(source.items()):
-        reasons[rows < 0] = f'"{name}" is missing'
+        reasons[(rows < 0) & (name != optional)] = f'"{name}" is missing'
     reasons[_count(subject, [usable for usable, _, _ in found], len(ids)) == 0] = "no visit has all the covariates"
     reasons[_count(subject, [measured for _, measured, _ in found], len(ids)) == 0] = "the outcome is never observed"
     kept = reasons == ""
@@ -67,16 +72,15 @@ def build_panel(frame: pd.DataFrame, id: str, needs: Sequence[Needs], constant: 
     positions = [_by_subject_and_time(frame, subject, rows, one) for rows, one in zip(chosen, needs, strict=True)]
     counts = [np.bincount(subject[rows], minlength=len(ids)) for rows in positions]
     check_limit(max(int(one.max()) for one in counts), MAX_VISITS, "visits of one subject", f'Is "{id}" the right id?')
-    traits = [_hashable(_values(frame, name).take(rows.clip(0))) for name, rows in source.items()]
+    held = {name: pd.api.extensions.take(_values(frame, name), rows, allow_fill=True) for name, rows in source.items()}
+    traits = [_hashable(values) for values in held.values()]
     order = _canonical_order(frame, needs, positions, counts, traits)
     order = order[kept[order]]
     rows = tuple(
         Rows(frame.take(rows[rows_of(offsets_of(count), order)]), count[order], _planned(frame, one, usable), dropped)
         for one, rows, count, (usable, _, dropped) in zip(needs, positions, counts, found, strict=True)
     )
-    subjects = pd.DataFrame(
-        {name: _values(frame, name).take(at[order]) for name, at in source.items()}, range(len(order))
-    )
+    subjects = pd.DataFrame({name: values.take(order) for name, values in held.items()}, range(len(order)))
     excluded = pd.Series(reasons[~kept], ids[~kept], object, "reason")
     return Panel(ids[order], order.argsort(), subjects, rows, excluded)
 

@@ -9,7 +9,7 @@ A term sees only its *local* parameters (K, B, size): every class's own copy, wh
 
 from collections.abc import Callable
 from enum import IntEnum
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -72,6 +72,20 @@ class Density(Protocol):
 
     def draw(self, observations: Observations, local: Array, classes: Index, rng: np.random.Generator) -> Array:
         """New outcomes (D, rows) for subjects in `classes` (D, n), from parameters (K, size)."""
+
+
+@runtime_checkable
+class Approximate(Density, Protocol):
+    """A density that integrates numerically. Accuracy 0 is good enough only for screening starts."""
+
+    @property
+    def accuracy(self) -> int: ...
+
+    @property
+    def accuracies(self) -> int:
+        """How many levels it has, or zero if it is exact after all."""
+
+    def at_accuracy(self, accuracy: int) -> "Approximate": ...
 
 
 def owned(by_data_set: Array, owner: Index) -> Array:

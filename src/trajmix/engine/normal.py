@@ -23,6 +23,16 @@ SUSPECT = 1e-2  # the same, for a class with few subjects to pin its covariance 
 FEWEST_SUBJECTS = 2.5
 
 
+def shrunken(variance: Array, own: Mask, sizes: Array, visits: float, parameters: int) -> Mask:
+    """(K, B): whether any of a class's variances (K or 1, B, ...) is vanishing. `own` (B,) says that they differ."""
+    with np.errstate(all="ignore"):
+        typical = (sizes[..., None] * variance).sum(axis=0) / sizes.sum(axis=0)[:, None]
+        ratio = (variance / typical).min(axis=-1)
+    few = (sizes < 5 + 2 * parameters) & (sizes * visits < 50 * parameters)
+    alone = own & (sizes < FEWEST_SUBJECTS) & (sizes > 0.5) & (sizes * visits < 10 * parameters)
+    return ~((variance.min(axis=-1) > VANISHED) & (ratio > np.where(few, SUSPECT, COLLAPSED))) | alone
+
+
 @dataclass(frozen=True)
 class Normal:
     """For an outcome that has been centred on its overall curve and scaled to unit variance."""
@@ -49,12 +59,7 @@ class Normal:
             variance = Prototypes.of(self.covariance, observations).conditional_variances(
                 theta[: None if own.any() else 1]
             )
-            typical = (sizes[..., None] * variance).sum(axis=0) / sizes.sum(axis=0)[:, None]
-            ratio = (variance / typical).min(axis=-1)
-        rows = sizes * observations.counts.mean()
-        few = (sizes < 5 + 2 * local.shape[-1]) & (rows < 50 * local.shape[-1])
-        alone = own & (sizes < FEWEST_SUBJECTS) & (sizes > 0.5) & (rows < 10 * local.shape[-1])
-        return ~((variance.min(axis=-1) > VANISHED) & (ratio > np.where(few, SUSPECT, COLLAPSED))) | alone
+        return shrunken(variance, own, sizes, observations.counts.mean(), local.shape[-1])
 
     def draw(self, observations: Observations, local: Array, classes: Index, rng: np.random.Generator) -> Array:
         curve, theta = np.split(local, [observations.curve.values.shape[1]], axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from trajmix.arrays import Array, Index, Mask
 from trajmix.data.segments import mixed, run_starts
-from trajmix.engine.layout import Density, Layout
+from trajmix.engine.layout import Approximate, Density, Layout
 from trajmix.engine.layouts.prior import Prior, log_prior
 from trajmix.engine.observations import Observations
 from trajmix.engine.tying import Block, Sharing, Tying
@@ -79,6 +79,18 @@ class Problem:
             *(term.density.layout(observations, self.weights, term.shared) for term, observations in outcomes),
             Prior(self.membership, self.weights_or_ones, self.known),
         ]
+
+    @cached_property
+    def accuracies(self) -> range:
+        """The levels of numerical integration from the present one up. There are none if the likelihood is exact."""
+        densities = [term.density for term in self.terms if isinstance(term.density, Approximate)]
+        return max((range(one.accuracy, one.accuracies) for one in densities), key=len, default=range(0))
+
+    def at_accuracy(self, accuracy: int) -> "Problem":
+        def changed(density: Density) -> Density:
+            return density.at_accuracy(accuracy) if isinstance(density, Approximate) else density
+
+        return replace(self, terms=tuple(replace(term, density=changed(term.density)) for term in self.terms))
 
     def tying(self, classes: int) -> Tying:
         return tie(self.terms, self.membership.shape[1], classes)

@@ -1,25 +1,23 @@
-"""The search for the global optimum: many starts screened briefly, the leaders finished, and more if in doubt."""
+"""The search for the global optimum: rounds of starts for as long as there is doubt, on samples of growing size."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from trajmix.arrays import Array, Index, Mask
 from trajmix.engine.likelihood import Likelihood
-from trajmix.engine.optimise import Climbers, polish, score
+from trajmix.engine.optimise import Climbers
 from trajmix.engine.problem import Problem
-from trajmix.engine.starts import Cloud, Starts, neutral_parameters
+from trajmix.engine.starts import Cloud, Starts, one_class_starts
+from trajmix.engine.tournament import SAME_OPTIMUM as SAME_OPTIMUM
+from trajmix.engine.tournament import Field, finish, play, screen
+from trajmix.engine.tournament import StartLog as StartLog
 
-SAME_OPTIMUM = 0.01  # in log-likelihood
-SCORING_STEPS = 8
-ROUGH_TOLERANCE, FINAL_TOLERANCE = 1e-3, 1e-8
-CONTENDING = 0.5  # how far behind a roughly finished start may be and still be finished exactly
-SCREENED_SUBJECTS = 3000
-PROMOTED = 4  # optima taken from the first subsample to the next
+SAMPLE_SIZES = 3000, 45_000  # each is used if the data have over twice as many subjects
+PROMOTED = 4, 2  # distinct optima taken from each sample to the next
+ANOTHER_OPTIMUM = 0.1  # a gap in log-likelihood that rough convergence does not explain
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Effort:
 
     starts: int
     finished: int  # of those starts, how many of the leaders are run to convergence
-    rounds: int = 1  # further rounds follow, up to this many in all, once several optima have appeared
+    rounds: int = 1  # once several optima have appeared; up to twice as many while new rounds keep winning
     ladder: bool = False  # also start from the solution with one class fewer, which is found first
 
     @classmethod
@@ -39,17 +37,6 @@ class Effort:
 
 # Four rounds find a basin that draws 2% of the starts with probability 0.99.
 THOROUGH = Effort(starts=60, finished=24, rounds=4, ladder=True)
-
-
-class StartLog(NamedTuple):
-    """What became of every start. On a large data set, the log-likelihoods are those of a subsample."""
-
-    owner: Index
-    kind: NDArray[np.str_]
-    loglik: Array
-    finished: Mask
-    collapsed: Mask
-    best: Mask  # it reached the optimum that is reported
 
 
 @dataclass(frozen=True)
@@ -69,19 +56,12 @@ class Solution:
         return np.bincount(self.log.owner[self.log.best], minlength=len(self.loglik))
 
 
-class Finishers(NamedTuple):
-    """Starts that were run to convergence."""
+class Standing(NamedTuple):
+    """The optima found on one sample."""
 
-    rows: Climbers
-    collapsed: Mask  # (B, K)
-
-    @property
-    def merit(self) -> Array:
-        """The log-likelihood, except that a collapsed solution never beats a regular one."""
-        return np.where(self.collapsed.any(axis=1), -1e300 + 1e285 * self.rows.loglik.clip(-1e9, 1e9), self.rows.loglik)
-
-    def take(self, rows: Index) -> "Finishers":
-        return Finishers(self.rows.take(rows), self.collapsed[rows])
+    field: Field
+    log: StartLog
+    origin: Array  # (rows of the field,) the log-likelihood that each has in the log
 
 
 class Search:
@@ -90,84 +70,96 @@ class Search:
     def __init__(self, problem: Problem, seed: int | Sequence[int] = 0) -> None:
         self.problem, self.seed = problem, seed
         self.samples = _growing_samples(problem.merged())
-        self.likelihood = cache(lambda level, classes: Likelihood(self.samples[level], classes))
-        self._screened: dict[tuple[int, Effort], Array] = {}
-        self._solutions: dict[tuple[int, Effort], Solution] = {}
+        self._everyone = np.arange(problem.data_sets)
+        self._likelihoods: dict[tuple[int, int], Likelihood] = {}
+        self._clouds: dict[int, Cloud] = {}
+        self._standings: dict[tuple[int, int, Effort], Standing] = {}
+        self._remembered: dict[tuple[int, Effort], Array] = {}
 
     def best(self, classes: int, effort: Effort = THOROUGH, given: Array | None = None) -> Solution:
         """`given` adds starts of the caller's own, as local parameters (K, D, starts, size); they are all finished."""
-        if given is not None:
-            return self._conclude(classes, *self._explore(classes, effort, given))
-        if (classes, effort) not in self._solutions:
-            self._solutions[classes, effort] = self._conclude(classes, *self._explore(classes, effort, None))
-        return self._solutions[classes, effort]
+        field, log, origin = self._standing(len(self.samples) - 1, classes, effort, given)
+        leaders = field.leading(1)
+        rows, collapsed = field.take(leaders)
+        log = log._replace(best=log.finished & np.isclose(log.loglik, origin[leaders][log.owner], 0, SAME_OPTIMUM))
+        local = self._likelihood(0, classes).tying.local(rows.theta)
+        return Solution(rows.theta, local, rows.loglik, rows.sizes, rows.converged, collapsed, log)
 
     def remember(self, effort: Effort, local: Array) -> None:
         """Let the ladder grow from a solution (K, D, size) that the caller already has, rather than find it again."""
-        self._screened[len(local), effort] = local
+        self._remembered[len(local), effort] = local
 
-    @cached_property
-    def cloud(self) -> Cloud:
-        return Cloud(self.likelihood(0, 1), self._one_class[0].rows.theta[self._leaders(self._one_class[0], 1)])
+    def _standing(self, level: int, classes: int, effort: Effort, given: Array | None = None) -> Standing:
+        if given is None and (level, classes, effort) in self._standings:
+            return self._standings[level, classes, effort]
+        if level:
+            found = self._promote(level, classes, effort, self._standing(level - 1, classes, effort, given))
+        else:
+            found = self._explore(classes, effort, given)
+        if given is None:
+            self._standings[level, classes, effort] = found
+        return found
 
-    @cached_property
-    def _one_class(self) -> tuple[Finishers, list[StartLog]]:
-        neutral = neutral_parameters(self.samples[0])[None, :, None]
-        if max(len(term.density.parts) for term in self.problem.terms) > 2:  # such covariances can have several modes
-            wobble = self._rng(1, 0).standard_normal((4, neutral.shape[-1])) * np.arange(4)[:, None] / 3
-            neutral = neutral + wobble * np.array(_is_spread(self.samples[0]))
-        found, log = self._round(1, [Starts("one class", neutral)], np.arange(self.problem.data_sets), neutral.shape[2])
-        return found, [log]
-
-    def _rng(self, classes: int, turn: int) -> np.random.Generator:
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(classes, turn)))
-
-    def _explore(self, classes: int, effort: Effort, given: Array | None) -> tuple[Finishers, list[StartLog]]:
+    def _explore(self, classes: int, effort: Effort, given: Array | None) -> Standing:
         """All the rounds, on the smallest sample."""
-        if classes == 1 and given is None:
-            return self._one_class
-        active, smaller = np.arange(self.problem.data_sets), self._smaller(classes, effort)
-        found, logs, best = [], [], None
-        for turn in range(effort.rounds):
+        likelihood, active, smaller = self._likelihood(0, classes), self._everyone, self._smaller(0, classes, effort)
+        fields, logs, best, record = [], [], None, np.full(len(active), -np.inf)
+        for turn in range(1 if classes == 1 or effort.rounds == 1 else 2 * effort.rounds):
             starts = self._starts(classes, effort.starts, active, smaller, best, self._rng(classes, turn))
-            if turn == 0 and smaller is not None:  # it equals the smaller solution, so a further class never loses
-                starts.append(Starts("given", self.cloud.split(smaller[:, :, None], self._rng(classes, 0), 0).local))
-            if turn == 0 and given is not None:
-                starts.append(Starts("given", given))
-            finishers, log = self._round(classes, starts, active, effort.finished)
-            found.append(finishers)
+            if turn == 0:
+                starts += self._matching(0, smaller) + ([] if given is None else [Starts("given", given)])
+            field, log = play(likelihood, starts, active, effort.finished if classes > 1 else 4)
+            fields.append(field)
             logs.append(log)
-            together = _joined(found)
-            best = self.likelihood(0, classes).tying.local(together.rows.theta[self._leaders(together, 1)])
-            active = active[_in_doubt(logs, together, len(best[0]))[active]]
+            field, log = Field.joined(fields), StartLog.joined(logs)
+            leaders = field.take(field.leading(1))
+            best, improved, record = likelihood.tying.local(leaders.rows.theta), leaders.merit > record + SAME_OPTIMUM, leaders.merit
+            active = active[(_in_doubt(field, log) & (improved | (turn + 1 < effort.rounds)))[active]]
             if not len(active):
                 break
-        if given is None:
-            self._screened[classes, effort] = best
-        return together, logs
+        return Standing(field, log, field.rows.loglik)
 
-    def _smaller(self, classes: int, effort: Effort) -> Array | None:
-        """The best local parameters (K - 1, D, size) on the smallest sample, if they are to be used."""
+    def _promote(self, level: int, classes: int, effort: Effort, below: Standing) -> Standing:
+        """Finish a smaller sample's best optima on this one."""
+        likelihood, leaders = self._likelihood(level, classes), below.field.leading(PROMOTED[level - 1])
+        rows = below.field.rows.take(leaders)
+        field = finish(likelihood, Climbers.at(likelihood, rows.theta, rows.owner, rough=True))
+        standing = Standing(field, below.log, below.origin[leaders])
+        if level > 1 or (smaller := self._smaller(level, classes, effort)) is None:
+            return standing
+        # A class that is too small or too faint for the first sample may show in this one.
+        cloud, rng, base = self._cloud(level), self._rng(classes, 1000), smaller[:, :, None].repeat(effort.finished // 4 + 1, 2)
+        starts = [cloud.split(base, rng), cloud.outlier(base, rng), *self._matching(level, smaller)]
+        grown, log = play(likelihood, starts, self._everyone, 2)
+        new = np.flatnonzero(grown.merit > field.merit[field.leading(1)][grown.rows.owner] + SAME_OPTIMUM)
+        if not len(new):
+            return standing
+        origin = np.append(standing.origin, grown.rows.loglik[new])
+        return Standing(Field.joined([field, grown.take(new)]), StartLog.joined([below.log, log]), origin)
+
+    def _smaller(self, level: int, classes: int, effort: Effort) -> Array | None:
+        """The best local parameters (K - 1, D, size), if they are to be used."""
         if not (effort.ladder and self.problem.symmetric and classes > 1):
             return None
-        if classes == 2:
-            return self.cloud.fitted[None]
-        if (classes - 1, effort) not in self._screened:
-            self._explore(classes - 1, effort, None)
-        return self._screened[classes - 1, effort]
+        if (classes - 1, effort) in self._remembered:
+            return self._remembered[classes - 1, effort]
+        field = self._standing(level, classes - 1, effort).field
+        return self._likelihood(level, classes - 1).tying.local(field.rows.theta[field.leading(1)])
+
+    def _matching(self, level: int, smaller: Array | None) -> list[Starts]:
+        """The smaller solution with a class repeated. It has the same likelihood, so a further class never loses."""
+        if smaller is None:
+            return []
+        return [Starts("given", self._cloud(level).split(smaller[:, :, None], self._rng(0, 0), apart=0).local)]
 
     def _starts(
-        self,
-        classes: int,
-        count: int,
-        active: Index,
-        smaller: Array | None,
-        best: Array | None,
-        rng: np.random.Generator,
+        self, classes: int, count: int, active: Index, smaller: Array | None, best: Array | None, rng: np.random.Generator
     ) -> list[Starts]:
-        if classes == 1 or count == 0:
+        if count == 0:
             return []
-        cloud, fifth = self.cloud.take(active), count // 5
+        if classes == 1:
+            return [one_class_starts(self.samples[0], rng)]
+        cloud, fifth = self._cloud(0).take(active), count // 5
         starts = [] if best is None else [cloud.swap(best[:, active, None].repeat(2 * fifth, axis=2), rng)]
         grown = fifth if best is None else fifth // 2
         if grown and smaller is not None:
@@ -178,113 +170,34 @@ class Search:
         left = count - sum(one.local.shape[2] for one in starts)
         return [cloud.clusters(classes, left - left // 2, rng), cloud.subjects(classes, left // 2, rng), *starts]
 
-    def _round(self, classes: int, starts: list[Starts], active: Index, finished: int) -> tuple[Finishers, StartLog]:
-        likelihood, local = self.likelihood(0, classes), np.concatenate([one.local for one in starts], axis=2)
-        kind = np.tile(np.repeat([one.kind for one in starts], [one.local.shape[2] for one in starts]), len(active))
-        owner, theta = active.repeat(local.shape[2]), likelihood.tying.free(local.reshape(classes, len(kind), -1))
-        screened = self._judge(likelihood, score(likelihood, theta, owner, SCORING_STEPS if classes > 1 else 3))
-        chosen = np.union1d(
-            _leaders_by_kind(screened.merit, kind, len(active), finished), np.flatnonzero(kind == "given")
-        )
-        finishers = self._finish(likelihood, screened.rows.take(chosen))
-        loglik, collapsed, is_finished = screened.rows.loglik, screened.collapsed.any(axis=1), np.zeros(len(kind), bool)
-        loglik[chosen], collapsed[chosen], is_finished[chosen] = (
-            finishers.rows.loglik,
-            finishers.collapsed.any(axis=1),
-            True,
-        )
-        return finishers, StartLog(owner, kind, loglik, is_finished, collapsed, is_finished)
+    def _likelihood(self, level: int, classes: int) -> Likelihood:
+        if (level, classes) not in self._likelihoods:
+            self._likelihoods[level, classes] = Likelihood(self.samples[level], classes)
+        return self._likelihoods[level, classes]
 
-    def _finish(self, likelihood: Likelihood, rows: Climbers) -> Finishers:
-        """Converge roughly, then exactly where it can matter."""
-        found = self._judge(
-            likelihood, polish(likelihood, rows, ROUGH_TOLERANCE, 150 + 3 * rows.theta.shape[1], rough=True)
-        )
-        merit = found.merit
-        close = np.flatnonzero(merit >= _best_of(merit, rows.owner)[rows.owner] - CONTENDING)
-        contenders = found.rows.take(close)
-        contenders.loglik, contenders.gradient, contenders.sizes, _ = likelihood(contenders.theta, contenders.owner)
-        exact = self._judge(likelihood, polish(likelihood, contenders, FINAL_TOLERANCE, 500 + 5 * rows.theta.shape[1]))
-        found.rows.put(close, exact.rows)
-        found.collapsed[close] = exact.collapsed
-        return found
+    def _cloud(self, level: int) -> Cloud:
+        if level not in self._clouds:  # a few steps towards the one-class fit are enough to place starts
+            likelihood, starts = self._likelihood(level, 1), one_class_starts(self.samples[level])
+            self._clouds[level] = Cloud(likelihood, screen(likelihood, [starts], self._everyone, 4).rows)
+        return self._clouds[level]
 
-    def _judge(self, likelihood: Likelihood, rows: Climbers) -> Finishers:
-        local = likelihood.tying.local(rows.theta)
-        return Finishers(rows, likelihood.problem.collapsed(local, rows.sizes.T, likelihood.tying.terms).T)
-
-    def _leaders(self, found: Finishers, count: int) -> Index:
-        """For each data set in turn, its best `count` distinct optima."""
-        merit, owner = found.merit, found.rows.owner
-        order = np.lexsort((-merit, owner))
-        first = np.append(True, np.diff(owner[order]) > 0)
-        with np.errstate(invalid="ignore"):
-            order = order[first | np.append(True, -np.diff(merit[order]) > SAME_OPTIMUM)]
-        return order[np.arange(len(order)) - np.searchsorted(owner[order], owner[order]) < count]
-
-    def _conclude(self, classes: int, found: Finishers, logs: list[StartLog]) -> Solution:
-        """Carry the best optima up through the larger samples."""
-        screened = found.rows.loglik
-        for level in range(1, len(self.samples)):
-            leaders, likelihood = self._leaders(found, PROMOTED // level), self.likelihood(level, classes)
-            rows = score(likelihood, found.rows.theta[leaders], found.rows.owner[leaders], 0)
-            found, screened = self._finish(likelihood, rows), screened[leaders]
-        leaders = self._leaders(found, 1)
-        (rows, collapsed), log = found.take(leaders), StartLog(*map(np.concatenate, zip(*logs, strict=True)))
-        with np.errstate(invalid="ignore"):
-            log = log._replace(best=log.finished & (np.abs(log.loglik - screened[leaders][log.owner]) < SAME_OPTIMUM))
-        local = self.likelihood(0, classes).tying.local(rows.theta)
-        return Solution(rows.theta, local, rows.loglik, rows.sizes, rows.converged, collapsed, log)
+    def _rng(self, classes: int, turn: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(classes, turn)))
 
 
-def _is_spread(problem: Problem) -> list[bool]:
-    outcomes = [[False] * term.curve_size + [True] * len(term.density.parts) for term in problem.terms]
-    return [flag for flags in outcomes for flag in flags] + [False] * problem.membership.shape[1]
-
-
-def _joined(found: list[Finishers]) -> Finishers:
-    columns = zip(*(vars(one.rows).values() for one in found), strict=True)
-    return Finishers(Climbers(*map(np.concatenate, columns)), np.concatenate([one.collapsed for one in found]))
-
-
-def _best_of(merit: Array, owner: Index) -> Array:
-    best = np.full(owner.max() + 1, -np.inf)
-    np.maximum.at(best, owner, merit)
-    return best
-
-
-def _in_doubt(logs: list[StartLog], found: Finishers, data_sets: int) -> Mask:
+def _in_doubt(field: Field, log: StartLog) -> Mask:
     """(D,): whether the starts that were finished disagree."""
-    searched = np.concatenate([log.kind[log.finished] for log in logs]) != "given"
-    merit, owner = found.merit, found.rows.owner
-    elsewhere = searched & ((merit < _best_of(merit, owner)[owner] - 10 * SAME_OPTIMUM) | found.collapsed.any(axis=1))
-    return np.bincount(owner[elsewhere], minlength=data_sets) > 0
-
-
-def _leaders_by_kind(merit: Array, kind: NDArray[np.str_], data_sets: int, count: int) -> Index:
-    """The `count` best starts of each data set, with the best few of each kind sure of a place.
-
-    A small class grows slowly, so its start would lose to the many that head straight for a common optimum.
-    """
-    merit, kind = merit.reshape(data_sets, -1), kind[: len(merit) // data_sets]
-    kinds = np.unique(kind[kind != "given"])
-    priority = np.where(kind == "given", 2, np.ones(merit.shape, int))
-    for own in (np.flatnonzero(kind == one) for one in kinds):
-        reserved = own[np.argsort(-merit[:, own], axis=1, kind="stable")[:, : -(-count // (2 * len(kinds)))]]
-        np.put_along_axis(priority, reserved, 0, axis=1)
-    order = np.lexsort((-merit, priority), axis=1)[:, :count]
-    return (order + merit.shape[1] * np.arange(data_sets)[:, None]).ravel()
+    elsewhere = (log.kind[log.finished] != "given") & ((field.shortfall > ANOTHER_OPTIMUM) | field.collapsed.any(axis=1))
+    return np.bincount(field.rows.owner, elsewhere) > 0
 
 
 def _growing_samples(problem: Problem) -> list[Problem]:
     """Subsamples on which to screen, then the whole. Each is spread evenly over the subjects' canonical order."""
     samples, weights = [], problem.weights_or_ones
-    typical = weights.mean(axis=0)
-    cumulative = typical.cumsum()
-    for size in SCREENED_SUBJECTS, 15 * SCREENED_SUBJECTS:
-        if problem.subjects > 2 * size:
-            marks = (np.arange(size) + 0.5) * cumulative[-1] / size
-            chosen, times = np.unique(np.searchsorted(cumulative, marks), return_counts=True)
-            kept = None if problem.weights is None else times * weights[:, chosen] / typical[chosen]
-            samples.append(replace(problem.take(chosen), weights=kept))
+    for size in (size for size in SAMPLE_SIZES if problem.subjects > 2 * size):
+        typical = weights.mean(axis=0)
+        marks = (np.arange(size) + 0.5) * typical.sum() / size
+        chosen, times = np.unique(np.searchsorted(typical.cumsum(), marks), return_counts=True)
+        kept = None if problem.weights is None else times * weights[:, chosen] / typical[chosen]
+        samples.append(replace(problem.take(chosen), weights=kept))
     return [*samples, problem]

@@ -1,6 +1,7 @@
 """From a panel to the engine's arrays. What is learned on the way is kept, so that new subjects are coded alike."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,12 +10,19 @@ import pandas as pd
 
 from trajmix.arrays import Array, Index
 from trajmix.data.formula import Design, outcome_values
+from trajmix.data.formula_factors import Level
 from trajmix.data.panel import Panel, Rows
 from trajmix.data.schedule import learn_schedule
 from trajmix.engine.observations import Observations
 from trajmix.engine.problem import Problem, Term, tie
 from trajmix.engine.tying import Tying
 from trajmix.errors import TrajmixError
+from trajmix.families import Categorical, Family, Gaussian, LogNormal, Ordinal
+from trajmix.model.dropout import with_dropout
+from trajmix.model.family_response import FamilyResponse
+from trajmix.model.known import known_classes
+from trajmix.model.label_response import CategoricalResponse, OrdinalResponse
+from trajmix.model.log_normal_response import LogNormalResponse
 from trajmix.model.normal_response import NormalResponse
 from trajmix.model.response import Response, Shape, Table
 from trajmix.model.terms import Curves, Terms
@@ -22,6 +30,14 @@ from trajmix.model.terms import Curves, Terms
 if TYPE_CHECKING:
     from trajmix.model.model import Model
     from trajmix.model.specification import Specification
+
+# Every other family has a `FamilyResponse`.
+RESPONSES: dict[type[Family], Callable[[Shape, Table], Response]] = {
+    Gaussian: NormalResponse.learn,
+    LogNormal: LogNormalResponse.learn,
+    Ordinal: OrdinalResponse.learn,
+    Categorical: CategoricalResponse.learn,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +47,7 @@ class Encoding:
     model: "Specification"
     responses: tuple[Response, ...]
     membership: Terms
+    known: tuple[Level, ...] = ()  # the labels of the classes that `known_class` names
 
     @classmethod
     def learn(cls, model: "Specification", panel: Panel, copies: Array | None = None) -> tuple["Encoding", Problem]:
@@ -39,12 +56,19 @@ class Encoding:
             _learn(outcome, rows, panel.ids, copies) for outcome, rows in zip(model.outcomes, panel.rows, strict=True)
         ]
         membership, design = Terms.learn(model.membership, panel.subjects, "membership", copies=copies)
-        encoding = cls(model, tuple(response for response, _ in learned), membership)
-        return encoding, Problem(encoding.terms, tuple(rows for _, rows in learned), design.values[design.row])
+        labels, known = ((), None) if model.known_class is None else known_classes(panel.subjects[model.known_class])
+        encoding = cls(model, tuple(response for response, _ in learned), membership, labels)
+        observations = tuple(rows for _, rows in learned)
+        return encoding, Problem(encoding.terms, observations, design.values[design.row], known=known)
+
+    def at_accuracy(self, accuracy: int) -> "Encoding":
+        """With this level of numerical integration."""
+        responses = (one.at_accuracy(accuracy) if isinstance(one, FamilyResponse) else one for one in self.responses)
+        return replace(self, responses=tuple(responses))
 
     def encode(self, panel: Panel) -> Problem:
         """New subjects."""
-        observations = []
+        observations, panel = [], with_dropout(self.model, panel, self.responses)
         for response, rows in zip(self.responses, panel.rows, strict=True):
             shape, frame = response.shape, rows.frame
             table = Table(
@@ -56,7 +80,8 @@ class Encoding:
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
-        return tuple(Term(one.density, one.blocks, frozenset(one.shape.model.by_class)) for one in self.responses)
+        outcomes = zip(self.responses, self.model.groups, strict=True)
+        return tuple(Term(one.density, one.blocks, frozenset(one.shape.model.by_class), own) for one, own in outcomes)
 
     def tying(self, classes: int) -> Tying:
         return tie(self.terms, len(self.membership.names), classes)
@@ -83,7 +108,8 @@ def _learn(model: "Model", rows: Rows, ids: pd.Index, frequency: Array | None) -
         random, design = Terms.learn(
             model.random, frame, "random", rotate=model.random_covariance != "diagonal", copies=copies
         )
-    response = NormalResponse.learn(Shape(model, curves, random, schedule), table)
+    learn = RESPONSES.get(type(model.distribution), FamilyResponse.learn)
+    response = learn(Shape(model, curves, random, schedule), table)
     return response, _observe(response, table, design, fitting=True)
 
 

@@ -44,6 +44,7 @@ class SearchRecord:
     sizes: Array  # (K,) in the engine's order
     collapsed: Mask  # (K,)
     log: StartLog
+    integration_error: float = 0.0  # see `Solution`
 
     @property
     def starts(self) -> int:
@@ -83,7 +84,10 @@ class Fit:
         best = solution.log.loglik[solution.log.best].max()
         loglik = float(solution.loglik[0]) + sample.jacobian
         log = solution.log._replace(loglik=solution.log.loglik - best + loglik)
-        record = SearchRecord(seed, bool(solution.converged[0]), solution.sizes[0], solution.collapsed[0], log)
+        record = SearchRecord(
+            seed, bool(solution.converged[0]), solution.sizes[0], solution.collapsed[0], log, solution.integration_error
+        )
+        sample = sample if solution.accuracy is None else sample.at_accuracy(solution.accuracy)
         return cls(
             numbered(sample.encoding, solution.theta[0], len(solution.local), sample.problem),
             sample,

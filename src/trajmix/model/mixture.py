@@ -15,6 +15,7 @@ from trajmix.engine.problem import Problem
 from trajmix.engine.tying import Tying
 from trajmix.errors import TrajmixError
 from trajmix.model.encoding import Encoding
+from trajmix.model.known import class_labels
 from trajmix.model.sample import panel_of
 from trajmix.quantity import Quantity
 
@@ -87,7 +88,7 @@ def numbered(encoding: Encoding, theta: Array, classes: int, problem: Problem) -
 
     Classes that are not interchangeable, such as those with different formulas, keep their places.
     """
-    mixture = Mixture(encoding, theta, tuple(range(classes)), tuple(range(1, classes + 1)))
+    mixture = Mixture(encoding, theta, tuple(range(classes)), class_labels(encoding.known, classes))
     if problem.known is not None or any(term.groups for term in problem.terms):
         return mixture
     some = np.unique(np.linspace(0, problem.subjects - 1, min(problem.subjects, 1000)).astype(np.intp))

@@ -10,6 +10,7 @@ from trajmix.data.formula import columns_of, split_outcome
 from trajmix.data.panel import Needs
 from trajmix.errors import TrajmixError
 from trajmix.families.family import Family
+from trajmix.model.dropout import DROPOUT, RESPONSES
 from trajmix.model.specification import Specification, require_choice
 
 BY_CLASS = ("variance", "correlation", "random", "random_scale", "inflation")
@@ -35,6 +36,8 @@ class Model(Specification):
         by_class: What differs between classes besides the curve: "variance", "correlation", "random",
             "random_scale" (each class has a multiple of one G) or "inflation".
         wave: A column of whole numbers that gives each visit's wave, where times vary around a schedule.
+        dropout: Terms of each class's log odds of dropping out after a visit, such as "1 + previous", where
+            `previous` is the response at that visit and `previous2` the one before.
         weights: A column of sampling weights.
         frequency: A column that says how many identical subjects each one stands for.
         cluster: A column that groups subjects who are not independent.
@@ -53,6 +56,7 @@ class Model(Specification):
     variance: Literal["constant", "by_time"] = "constant"
     by_class: Sequence[str] = ()
     wave: str | None = None
+    dropout: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str):
@@ -67,12 +71,15 @@ class Model(Specification):
         require_choice("random_covariance", self.random_covariance, ("unstructured", "diagonal"))
         self._check_formulas()
         self._check_by_class()
+        self._check_family()
 
     def _check_formulas(self) -> None:
         if not self.formulas or not all(isinstance(formula, str) for formula in self.formulas):
             raise TrajmixError('The formula must be text such as "y ~ 1 + time", or a list with one for each class.')
         if len({split_outcome(formula)[0].replace(" ", "") for formula in self.formulas}) > 1:
             raise TrajmixError("The classes' formulas name different outcomes. For several, use tm.MultiTrajectory.")
+        if self.dropout is not None and (not isinstance(self.dropout, str) or self.outcome == DROPOUT):
+            raise TrajmixError('dropout must be terms such as "1 + previous", and the outcome needs another name.')
         needs = self.needs
         if not needs.outcome:
             raise TrajmixError(f'The left side of "{self.formulas[0]}" names no column. Put the outcome there.')
@@ -87,12 +94,32 @@ class Model(Specification):
             raise TrajmixError(
                 '"random" already gives each class its own G, so "random_scale" is not identified. Keep one of them.'
             )
-        if "inflation" in self.by_class and self.distribution.name == "gaussian":
-            raise TrajmixError('by_class has "inflation", but the family is not zero-inflated. Remove it.')
+
+    def _check_family(self) -> None:
+        family, subject = self.distribution, f'"{self.outcome}" has the {self.distribution.name} family'
+        if (self.correlation != "independent" or self.nugget) and not family.correlated:
+            setting = "nugget=True" if self.nugget else f'correlation="{self.correlation}"'
+            raise TrajmixError(
+                f"{subject}, which has no correlation pattern, so it cannot take {setting}. "
+                'For correlation within subjects, use random="1".'
+            )
+        if self.random is not None and not family.takes_random:
+            raise TrajmixError(f'{subject}, which takes no random effects. If it is ordered, use family="ordinal".')
+        if self.variance == "by_time" and not family.has_dispersion:
+            raise TrajmixError(f'{subject}, which has no variance parameter. Remove variance="by_time".')
+        if absent := [part for part in self.by_class if part not in family.parts and not part.startswith("random")]:
+            raise TrajmixError(f'by_class has "{absent[0]}", but {subject}, which has no such parameter. Remove it.')
 
     @property
-    def outcomes(self) -> tuple["Model", ...]:
+    def measured(self) -> tuple["Model", ...]:
         return (self,)
+
+    @property
+    def hazard(self) -> "Model | None":
+        """The model of dropout, as a binary outcome."""
+        if self.dropout is None:
+            return None
+        return Model(f"{DROPOUT} ~ {self.dropout}", id=self.id, time=self.time, family="bernoulli", wave=self.wave)
 
     @property
     def distribution(self) -> Family:
@@ -117,6 +144,7 @@ class Model(Specification):
     def needs(self) -> Needs:
         texts = [text for text in (*self.curves, self.common, self.random) if text is not None]
         named = [*self.distribution.columns, *([] if self.wave is None else [self.wave])]
+        named += [column for column in columns_of(self.dropout or "1") if column not in RESPONSES]
         covariates = dict.fromkeys([*(column for text in texts for column in columns_of(text)), *named])
         return Needs(self.time, columns_of(self.outcome), tuple(covariates))
 
@@ -151,7 +179,8 @@ class Model(Specification):
     @property
     def title(self) -> str:
         family = [] if self.distribution.name == "gaussian" else [self.distribution.name.replace("_", " ")]
-        return f"{self.method} ({', '.join([*family, self.structure])})"
+        hazard = [] if self.dropout is None else [f"dropout {self.dropout}"]
+        return f"{self.method} ({', '.join([*family, self.structure, *hazard])})"
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some arguments changed."""

@@ -14,7 +14,9 @@ from trajmix.data.panel import Panel, build_panel
 from trajmix.engine.problem import Problem
 from trajmix.errors import TrajmixError
 from trajmix.inference.uncertainty import SamplingDesign
+from trajmix.model.dropout import with_dropout
 from trajmix.model.encoding import Encoding
+from trajmix.model.known import require_all_known
 
 if TYPE_CHECKING:
     from trajmix.model.specification import Specification
@@ -40,7 +42,13 @@ class Sample:
 
     @property
     def n_observations(self) -> int:
-        return int(sum(self.copies @ rows.counts for rows in self.problem.observations))
+        model = self.encoding.model
+        outcomes = zip(model.outcomes, self.problem.observations, strict=True)
+        return int(sum(self.copies @ rows.counts for outcome, rows in outcomes if outcome in model.measured))
+
+    def at_accuracy(self, accuracy: int) -> "Sample":
+        """With this level of numerical integration."""
+        return replace(self, encoding=self.encoding.at_accuracy(accuracy), problem=self.problem.at_accuracy(accuracy))
 
     @cached_property
     def jacobian(self) -> float:
@@ -50,6 +58,7 @@ class Sample:
 
     def require_room_for(self, classes: int) -> None:
         check_limit(classes, MAX_CLASSES, "classes", "Ask for fewer.")
+        require_all_known(self.encoding.known, self.encoding.model.known_class, classes)
         for outcome in self.encoding.model.outcomes:
             if not isinstance(outcome.formula, str) and len(outcome.formulas) != classes:
                 raise TrajmixError(
@@ -69,6 +78,7 @@ def draw_up(model: "Specification", data: object) -> Sample:
 
 
 def sample_on(model: "Specification", panel: Panel) -> Sample:
+    panel = with_dropout(model, panel)
     design = _sampling_design(model, panel)
     encoding, problem = Encoding.learn(model, panel, design.frequency)
     weights = design.weights
@@ -80,7 +90,7 @@ def panel_of(model: "Specification", data: object, constant: dict[str, str], als
 
     A row counts only if it `also` has these columns, so that models with other covariates can use the same rows.
     """
-    outcomes, time = model.outcomes, model.outcomes[0].time
+    outcomes, time = model.measured, model.outcomes[0].time
     numeric = [column for outcome in outcomes if outcome.distribution.numeric for column in outcome.needs.outcome]
     numeric += [name for name in (model.weights, model.frequency) if name in constant]
     numeric += [name for outcome in outcomes for name in (outcome.time, outcome.wave) if name is not None]
@@ -88,7 +98,7 @@ def panel_of(model: "Specification", data: object, constant: dict[str, str], als
     measured = [column for outcome in outcomes for column in outcome.needs.outcome]
     frame = long_columns(data, id=model.id, time=time, used=used, numeric=numeric, outcomes=measured)
     needs = [outcome.needs._replace(covariates=(*outcome.needs.covariates, *also)) for outcome in outcomes]
-    return build_panel(frame, model.id, needs, constant)
+    return build_panel(frame, model.id, needs, constant, optional=model.known_class)
 
 
 def _sampling_design(model: "Specification", panel: Panel) -> SamplingDesign:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, get_args
 
@@ -31,8 +32,18 @@ class Specification(ABC):
 
     @property
     @abstractmethod
+    def measured(self) -> tuple["Model", ...]:
+        """The model of each outcome in the data."""
+
+    @cached_property
     def outcomes(self) -> tuple["Model", ...]:
-        """The model of each outcome."""
+        """Those, each followed by the model of its dropout if it has one."""
+        return tuple(one for model in self.measured for one in (model, model.hazard) if one is not None)
+
+    @property
+    def groups(self) -> tuple[tuple[int, ...] | None, ...]:
+        """For each outcome that has classes of its own, which of them each joint class has."""
+        return (None,) * len(self.outcomes)
 
     @property
     @abstractmethod
@@ -54,7 +65,7 @@ class Specification(ABC):
     @property
     def columns(self) -> tuple[str, ...]:
         """Every data column that the model uses."""
-        by_row = (column for outcome in self.outcomes for column in outcome.row_columns)
+        by_row = (column for outcome in self.measured for column in outcome.row_columns)
         return tuple(dict.fromkeys([self.id, *by_row, *self.subject_columns]))
 
     def sample(self, data: object) -> Sample:
