@@ -5,20 +5,22 @@ at such curves, chosen at random, spread out, or added to a solution that is alr
 Local parameters here are (K, D, starts, size).
 """
 
+from copy import copy
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from trajmix.arrays import Array, Index
-from trajmix.engine.layout import Want, owned
+from trajmix.arrays import Array, Index, Mask
+from trajmix.engine.layout import owned
 from trajmix.engine.likelihood import Likelihood
 from trajmix.engine.linear import inverse
+from trajmix.engine.optimise import Climbers
 from trajmix.engine.problem import Problem
 from trajmix.engine.tying import Sharing
 
 Kind = Literal["one class", "given", "subjects", "k-means++", "outlier", "split", "swap"]
 
-OUTLIER_SHARE = 0.03
+OUTLIER_SHARES = 0.02, 0.06, 0.15  # of the largest class
 FARTHEST_CURVE = 4.0  # a one-step estimate overshoots on a log or logit scale, so long ones are damped
 
 
@@ -34,19 +36,27 @@ def neutral_parameters(problem: Problem) -> Array:
     return np.concatenate([np.broadcast_to(part, (problem.data_sets, part.shape[1])) for part in parts], axis=1)
 
 
+def one_class_starts(problem: Problem, rng: np.random.Generator | None = None) -> Starts:
+    """The neutral start and, given `rng`, three more where a rich covariance may have several modes."""
+    local = neutral_parameters(problem)[None, :, None]
+    if rng is not None and max(len(term.density.parts) for term in problem.terms) > 2:
+        local = local + _spread(problem) * rng.standard_normal((4, local.shape[-1])) * np.arange(4)[:, None] / 3
+    return Starts("one class", local)
+
+
 class Cloud:
     """Every subject's own curve, as a departure from the one-class fit."""
 
-    def __init__(self, likelihood: Likelihood, theta: Array) -> None:
-        problem, tying, owner = likelihood.problem, likelihood.tying, np.arange(len(theta))
+    def __init__(self, likelihood: Likelihood, one_class: Climbers) -> None:
+        problem, tying, theta, owner = likelihood.problem, likelihood.tying, one_class.theta, one_class.owner
         self.fitted = tying.local(theta)[0]  # (D, size)
-        self.axes, self.spread = _axes(likelihood)  # (f, size) and (size,)
+        self.axes, self.spread = _axes(likelihood), _spread(problem)  # (f, size) and (size,)
         self.neutral = np.where(self.spread, neutral_parameters(problem), self.fitted)
         self.weights = problem.weights_or_ones
         self.level = np.zeros_like(self.spread, float)  # the direction that multiplies a class's prior by e
         self.level[tying.terms[-1]] = np.linalg.lstsq(problem.membership[:500], np.ones(min(problem.subjects, 500)))[0]
         directions = tying.free(self.axes[None])
-        information = directions @ likelihood(theta, owner, Want.INFORMATION).information @ directions.T
+        information = directions @ inverse(one_class.metric) @ directions.T
         information = information / self.weights.sum(axis=1)[:, None, None] + 1e-6 * np.eye(len(directions))
         points = np.nan_to_num(inverse(information) @ likelihood.scores(theta, owner, directions))
         length = np.sqrt((points * points).sum(axis=1, keepdims=True)) / FARTHEST_CURVE + 1e-12
@@ -54,8 +64,7 @@ class Cloud:
         self.information = np.nan_to_num(information)
 
     def take(self, data_sets: Index) -> "Cloud":
-        part = object.__new__(Cloud)
-        part.axes, part.spread, part.level = self.axes, self.spread, self.level
+        part = copy(self)
         part.fitted, part.neutral = self.fitted[data_sets], self.neutral[data_sets]
         part.points, part.information = self.points[data_sets], self.information[data_sets]
         part.weights = owned(self.weights, data_sets)
@@ -86,7 +95,9 @@ class Cloud:
         largest = (base @ self.level).argmax(axis=0)[None, ..., None]
         added = np.take_along_axis(base, largest, axis=0)[0]
         added += (chosen - np.take_along_axis(centres, largest, axis=0)[0]) @ self.axes
-        return Starts("outlier", np.concatenate([base, added[None] + np.log(2 * OUTLIER_SHARE) * self.level]))
+        added += np.log(rng.choice(OUTLIER_SHARES, (*added.shape[:2], 1))) * self.level
+        added += 0.5 * self._wobble(base, rng) * (np.arange(base.shape[2]) % 2)[:, None]
+        return Starts("outlier", np.concatenate([base, added[None]]))
 
     def split(self, base: Array, rng: np.random.Generator, apart: float = 0.3) -> Starts:
         """`base` with each of its classes in turn cut in two, along the line between two random subjects."""
@@ -100,7 +111,7 @@ class Cloud:
         return Starts("split", np.concatenate([halved + cut * offset, (halved * cut).sum(axis=0)[None] - offset]))
 
     def swap(self, best: Array, rng: np.random.Generator) -> Starts:
-        """`best` with one class dropped and another added elsewhere. Classes are shuffled, for they may differ in form."""
+        """`best` with a class dropped and another added elsewhere. Classes may differ in form, so are shuffled."""
         order = rng.random(best.shape[:-1]).argsort(axis=0)[..., None]
         kept, half = np.take_along_axis(best, order, axis=0)[1:], best.shape[2] // 2
         moved = [self.split(kept[:, :, :half], rng), self.outlier(kept[:, :, half:], rng)]
@@ -131,15 +142,17 @@ class Cloud:
         return base + centres @ self.axes + np.log(sizes)[..., None] * self.level
 
 
-def _axes(likelihood: Likelihood) -> tuple[Array, Array]:
-    """An orthonormal basis of the directions in which classes' curves differ, and a mask of the other parameters."""
-    size = likelihood.tying.matrix.shape[2]
-    directions, spread = [], np.zeros(size, bool)
+def _axes(likelihood: Likelihood) -> Array:
+    """An orthonormal basis of the directions in which classes' curves differ."""
+    directions, everything = [], np.eye(likelihood.tying.matrix.shape[2])
     for term, where in zip(likelihood.problem.terms, likelihood.tying.terms, strict=False):
-        own = np.eye(size)[where]
-        directions += [
-            block.basis.T @ own[: term.curve_size] for block in term.curve if block.sharing is not Sharing.SHARED
-        ]
-        spread[where][term.curve_size :] = True
+        own = everything[where][: term.curve_size]
+        directions += [block.basis.T @ own for block in term.curve if block.sharing is not Sharing.SHARED]
     _, lengths, axes = np.linalg.svd(np.concatenate(directions), full_matrices=False)
-    return axes[lengths > 1e-8], spread
+    return axes[lengths > 1e-8]
+
+
+def _spread(problem: Problem) -> Mask:
+    """(size,): the local parameters that belong neither to a curve nor to the prior."""
+    outcomes = [np.arange(term.curve_size + len(term.density.parts)) >= term.curve_size for term in problem.terms]
+    return np.concatenate([*outcomes, np.zeros(problem.membership.shape[1], bool)])
