@@ -17,6 +17,7 @@ from trajmix.engine.tournament import StartLog as StartLog
 
 SAMPLE_SIZES = 3000, 45_000  # each is used if the data have over twice as many subjects
 PROMOTED = 4, 2  # distinct optima taken from each sample to the next
+INTEGRATION_TOLERANCE = 2e-3
 ANOTHER_OPTIMUM = 0.1  # a gap in log-likelihood that rough convergence does not explain
 
 
@@ -50,6 +51,8 @@ class Solution:
     converged: Mask  # (D,)
     collapsed: Mask  # (D, K)
     log: StartLog
+    accuracy: int | None = None  # the level of numerical integration that was needed, if there is any
+    integration_error: float = 0.0  # how far the log-likelihood moved between the two finest levels tried
 
     @property
     def replications(self) -> Index:
@@ -63,13 +66,19 @@ class Standing(NamedTuple):
     log: StartLog
     origin: Array  # (rows of the field,) the log-likelihood that each has in the log
 
+    def finished_on(self, likelihood: Likelihood, count: int) -> "Standing":
+        """Its best `count` optima, carried to a larger sample or a finer quadrature."""
+        leaders = self.field.leading(count)
+        rows = Climbers.at(likelihood, self.field.rows.theta[leaders], self.field.rows.owner[leaders], rough=True)
+        return Standing(finish(likelihood, rows), self.log, self.origin[leaders])
+
 
 class Search:
     """Finds, and remembers, the optima of one problem. The result for K depends on the seed, K and the effort only."""
 
     def __init__(self, problem: Problem, seed: int | Sequence[int] = 0) -> None:
         self.problem, self.seed = problem, seed
-        self.samples = _growing_samples(problem.merged())
+        self.samples = _growing_samples(problem.merged().at_accuracy(0) if problem.accuracies else problem.merged())
         self._everyone = np.arange(problem.data_sets)
         self._likelihoods: dict[tuple[int, int], Likelihood] = {}
         self._clouds: dict[int, Cloud] = {}
@@ -78,12 +87,13 @@ class Search:
 
     def best(self, classes: int, effort: Effort = THOROUGH, given: Array | None = None) -> Solution:
         """`given` adds starts of the caller's own, as local parameters (K, D, starts, size); they are all finished."""
-        field, log, origin = self._standing(len(self.samples) - 1, classes, effort, given)
+        standing = self._standing(len(self.samples) - 1, classes, effort, given)
+        (field, log, origin), accuracy, error = self._refine(classes, standing)
         leaders = field.leading(1)
         rows, collapsed = field.take(leaders)
         log = log._replace(best=log.finished & np.isclose(log.loglik, origin[leaders][log.owner], 0, SAME_OPTIMUM))
         local = self._likelihood(0, classes).tying.local(rows.theta)
-        return Solution(rows.theta, local, rows.loglik, rows.sizes, rows.converged, collapsed, log)
+        return Solution(rows.theta, local, rows.loglik, rows.sizes, rows.converged, collapsed, log, accuracy, error)
 
     def remember(self, effort: Effort, local: Array) -> None:
         """Let the ladder grow from a solution (K, D, size) that the caller already has, rather than find it again."""
@@ -113,7 +123,11 @@ class Search:
             logs.append(log)
             field, log = Field.joined(fields), StartLog.joined(logs)
             leaders = field.take(field.leading(1))
-            best, improved, record = likelihood.tying.local(leaders.rows.theta), leaders.merit > record + SAME_OPTIMUM, leaders.merit
+            best, improved, record = (
+                likelihood.tying.local(leaders.rows.theta),
+                leaders.merit > record + SAME_OPTIMUM,
+                leaders.merit,
+            )
             active = active[(_in_doubt(field, log) & (improved | (turn + 1 < effort.rounds)))[active]]
             if not len(active):
                 break
@@ -121,21 +135,37 @@ class Search:
 
     def _promote(self, level: int, classes: int, effort: Effort, below: Standing) -> Standing:
         """Finish a smaller sample's best optima on this one."""
-        likelihood, leaders = self._likelihood(level, classes), below.field.leading(PROMOTED[level - 1])
-        rows = below.field.rows.take(leaders)
-        field = finish(likelihood, Climbers.at(likelihood, rows.theta, rows.owner, rough=True))
-        standing = Standing(field, below.log, below.origin[leaders])
+        likelihood = self._likelihood(level, classes)
+        field, _, origin = standing = below.finished_on(likelihood, PROMOTED[level - 1])
         if level > 1 or (smaller := self._smaller(level, classes, effort)) is None:
             return standing
         # A class that is too small or too faint for the first sample may show in this one.
-        cloud, rng, base = self._cloud(level), self._rng(classes, 1000), smaller[:, :, None].repeat(effort.finished // 4 + 1, 2)
+        cloud, rng, base = (
+            self._cloud(level),
+            self._rng(classes, 1000),
+            smaller[:, :, None].repeat(effort.finished // 4 + 1, 2),
+        )
         starts = [cloud.split(base, rng), cloud.outlier(base, rng), *self._matching(level, smaller)]
         grown, log = play(likelihood, starts, self._everyone, 2)
         new = np.flatnonzero(grown.merit > field.merit[field.leading(1)][grown.rows.owner] + SAME_OPTIMUM)
         if not len(new):
             return standing
-        origin = np.append(standing.origin, grown.rows.loglik[new])
+        origin = np.append(origin, grown.rows.loglik[new])
         return Standing(Field.joined([field, grown.take(new)]), StartLog.joined([below.log, log]), origin)
+
+    def _refine(self, classes: int, standing: Standing) -> tuple[Standing, int | None, float]:
+        """Finish the leaders with more quadrature nodes, until yet more would not change the log-likelihood."""
+        accuracy, error, levels = None, 0.0, self.problem.accuracies
+        for accuracy in levels:
+            likelihood = Likelihood(self.samples[-1].at_accuracy(accuracy), classes)
+            standing = standing.finished_on(likelihood, 3 if accuracy == levels[0] else 1)
+            if accuracy + 1 in levels:
+                rows = standing.field.rows.take(standing.field.leading(1))
+                finer = Likelihood(self.samples[-1].at_accuracy(accuracy + 1), classes)(rows.theta, rows.owner).loglik
+                error = float(np.abs(finer - rows.loglik)[np.isfinite(rows.loglik)].max(initial=0))
+                if error < max(INTEGRATION_TOLERANCE, 1e-7 * self.problem.subjects):
+                    break
+        return standing, accuracy, error
 
     def _smaller(self, level: int, classes: int, effort: Effort) -> Array | None:
         """The best local parameters (K - 1, D, size), if they are to be used."""
@@ -153,7 +183,13 @@ class Search:
         return [Starts("given", self._cloud(level).split(smaller[:, :, None], self._rng(0, 0), apart=0).local)]
 
     def _starts(
-        self, classes: int, count: int, active: Index, smaller: Array | None, best: Array | None, rng: np.random.Generator
+        self,
+        classes: int,
+        count: int,
+        active: Index,
+        smaller: Array | None,
+        best: Array | None,
+        rng: np.random.Generator,
     ) -> list[Starts]:
         if count == 0:
             return []
@@ -187,7 +223,9 @@ class Search:
 
 def _in_doubt(field: Field, log: StartLog) -> Mask:
     """(D,): whether the starts that were finished disagree."""
-    elsewhere = (log.kind[log.finished] != "given") & ((field.shortfall > ANOTHER_OPTIMUM) | field.collapsed.any(axis=1))
+    elsewhere = (log.kind[log.finished] != "given") & (
+        (field.shortfall > ANOTHER_OPTIMUM) | field.collapsed.any(axis=1)
+    )
     return np.bincount(field.rows.owner, elsewhere) > 0
 
 
