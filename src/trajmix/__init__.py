@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from trajmix.model.constructors import gmm as gmm
     from trajmix.model.constructors import lca as lca
     from trajmix.model.constructors import lcta as lcta
+    from trajmix.model.dual import DualTrajectory as DualTrajectory
     from trajmix.model.fit import Fit as Fit
     from trajmix.model.model import Model as Model
     from trajmix.model.multi import MultiTrajectory as MultiTrajectory
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from trajmix.selection.null import null_data as null_data
     from trajmix.selection.realness import class_doubts as class_doubts
     from trajmix.selection.stability import stability as stability
+    from trajmix.selection.orders import search_orders as search_orders
     from trajmix.selection.select import select as select
     from trajmix.selection.selection import Selection as Selection
 
@@ -43,7 +45,9 @@ _MODULES = {
 }
 _OBJECTS = {
     "Selection": "selection.selection",
+    "search_orders": "selection.orders",
     "select": "selection.select",
+    "DualTrajectory": "model.dual",
     "Fit": "model.fit",
     "Model": "model.model",
     "MultiTrajectory": "model.multi",

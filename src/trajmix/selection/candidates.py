@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from trajmix.data.formula import quote
+from trajmix.data.panel import Panel
 from trajmix.data.schedule import Schedule
 from trajmix.errors import TrajmixError
 from trajmix.model.constructors import free_means, polynomial
 from trajmix.model.model import Model
-from trajmix.model.sample import Sample
+from trajmix.model.sample import Sample, panel_of
 from trajmix.model.specification import Specification
 
 Settings = Mapping[str, Any]
@@ -162,6 +163,13 @@ def _spreads(model: Model, layout: Layout, gaussian: bool, parts: Sequence[str])
         {"by_class": ["random"]} if gaussian and model.random is not None else None,
         {"by_class": own, **by_wave} if by_wave and model.method in ("LCA", "LCTA") else None,
     ]
+
+
+def shared_panel(data: object, models: Sequence[Specification]) -> Panel:
+    """The rows and subjects that every model can use."""
+    constant = {name: problem for model in models for name, problem in model.subject_columns.items()}
+    needed = [{name for one in model.outcomes for name in one.needs.covariates} for model in models]
+    return panel_of(models[0], data, constant, also=tuple(sorted(set.union(*needed) - needed[0])))
 
 
 def own_candidates(models: Sequence[Specification]) -> list[Candidate]:

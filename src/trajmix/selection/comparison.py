@@ -1,6 +1,6 @@
 """How the number of classes, and who is in them, move from one model to another."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,10 @@ import pandas as pd
 from trajmix.arrays import Array
 from trajmix.errors import TrajmixError
 from trajmix.model.fit import Fit
+from trajmix.model.specification import require_count
+from trajmix.parallel import Workers
+from trajmix.selection.exploration import Key
+from trajmix.selection.lrt import bootstrap_test, lmr_test
 from trajmix.selection.rule import BIC
 
 if TYPE_CHECKING:
@@ -31,6 +35,32 @@ def structures(selection: "Selection") -> pd.DataFrame:
             }
         )
     return pd.DataFrame(rows)
+
+
+def class_tests(selection: "Selection", draws: int, seed: int) -> pd.DataFrame:
+    require_count("bootstrap", draws, 0)
+    (candidate, best), found = selection.key, selection.exploration.found
+    pairs = [(Key(candidate, classes - 1), Key(candidate, classes)) for classes in (best, best + 1)]
+    fits = [[selection.fit_at(key) for key in pair] for pair in pairs if all(key in found for key in pair)]
+    rows = [_tests(smaller, larger, draws, seed, selection.workers) for smaller, larger in fits]
+    p_values = ["vlmr_p", "adjusted_p", "vuong_p", *["bootstrap_p"] * (draws > 0)]
+    return pd.DataFrame(rows, columns=["classes", "against", "statistic", "df", *p_values, "note"])
+
+
+def _tests(smaller: Fit, larger: Fit, draws: int, seed: int, workers: Workers) -> dict[str, Any]:
+    """`vlmr_p` and `adjusted_p` are Mplus's variant. The note says why a test does not apply."""
+    row: dict[str, Any] = {"classes": larger.classes, "against": smaller.classes, "note": ""}
+    try:
+        mplus, vuong = lmr_test(smaller, larger, variant="mplus"), lmr_test(smaller, larger, variant="vuong")
+        row |= {"statistic": mplus.statistic, "df": mplus.df, "vlmr_p": mplus.p, "adjusted_p": mplus.adjusted_p}
+        row["vuong_p"] = vuong.p
+        if draws:
+            row["bootstrap_p"] = bootstrap_test(
+                smaller, larger, draws=draws, seed=seed, n_jobs=workers.n_jobs, scheduler=workers.scheduler
+            ).p
+    except TrajmixError as error:
+        row["note"] = str(error)
+    return row
 
 
 def crosstab(rows: Fit, columns: Fit, name: str) -> pd.DataFrame:

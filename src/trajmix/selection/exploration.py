@@ -13,6 +13,7 @@ import numpy as np
 
 from trajmix.arrays import Array
 from trajmix.data.panel import Panel
+from trajmix.errors import TrajmixError
 from trajmix.parallel import Failure, Workers
 from trajmix.selection.attempts import Donation, Fitter, Found, Job
 from trajmix.selection.candidates import Candidate
@@ -78,6 +79,16 @@ class Exploration:
         keys = sorted(key for key in self.found if chosen is None or key.candidate in chosen)
         place = (rule or self.plan.rule).choose([self.found[key].measures for key in keys])
         return None if place is None else keys[place]
+
+    def choice(self, rule: Rule | None = None) -> Key:
+        """As `best`, but it says why if there is none."""
+        if (key := self.best(rule)) is not None:
+            return key
+        if not self.found:
+            raise TrajmixError(f"No model could be fitted. {self.errors[min(self.errors)]}")
+        least = (rule or self.plan.rule).min_share
+        small = f", or has a class below min_share={least}" * bool(least)
+        raise TrajmixError(f"Every fit is degenerate{small}, so none can be recommended. Allow fewer classes.")
 
     def score(self, key: Key) -> float:
         return self.plan.rule.score(self.found[key].measures)

@@ -8,6 +8,7 @@ import pandas as pd
 from trajmix.data.frames import counted, quoted
 from trajmix.model.summary import Summary
 from trajmix.selection.exploration import NEAR, Key
+from trajmix.selection.realness import class_doubts
 from trajmix.selection.rule import BIC
 
 if TYPE_CHECKING:
@@ -113,6 +114,7 @@ def doubts(selection: "Selection") -> Iterator[str]:
         )
     yield from _set_aside(selection)
     yield from selection.best.warnings
+    yield from (flag.message for flag in class_doubts(selection.best))
 
 
 def _set_aside(selection: "Selection") -> Iterator[str]:

@@ -14,10 +14,10 @@ from trajmix.errors import TrajmixError
 from trajmix.families.family import Family
 from trajmix.inference.uncertainty import Errors
 from trajmix.model.model import Model
-from trajmix.model.sample import panel_of, sample_on
+from trajmix.model.sample import sample_on
 from trajmix.model.specification import Specification, require_choice, require_count
 from trajmix.parallel import Workers
-from trajmix.selection.candidates import Candidate, default_candidates, own_candidates
+from trajmix.selection.candidates import Candidate, default_candidates, own_candidates, shared_panel
 from trajmix.selection.exploration import Exploration, Plan
 from trajmix.selection.rule import Rule
 from trajmix.selection.selection import Selection
@@ -91,7 +91,7 @@ def _own(data: object, models: Sequence[Specification], described: dict[str, Any
     if described:
         raise TrajmixError(f"With models=, each model has its own settings. Remove {quoted(described)}, or the models.")
     candidates = own_candidates(list(models) if isinstance(models, Iterable) else [models])
-    return candidates, _shared_panel(data, [one.model for one in candidates]), ()
+    return candidates, shared_panel(data, [one.model for one in candidates]), ()
 
 
 def _defaults(data: object, described: dict[str, Any]) -> Prepared:
@@ -110,18 +110,11 @@ def _defaults(data: object, described: dict[str, Any]) -> Prepared:
         curves.insert(0, terms)
     notes: tuple[str, ...] = ()
     given = [Model(f"{outcome} ~ {terms}", **described) for terms in curves or ["1"]]
-    panel = _shared_panel(frame, given)
+    panel = shared_panel(frame, given)
     # The plainest model shows the schedule, and any fault of the data, before anything is fitted.
     plain = given[0].replace(random=None, correlation="independent", nugget=False, variance="constant", by_class=())
     candidates = default_candidates(given[0], sample_on(plain, panel), curves, frozenset(described))
     return candidates, panel, notes
-
-
-def _shared_panel(data: object, models: Sequence[Specification]) -> Panel:
-    """The rows and subjects that every model can use."""
-    constant = {name: problem for model in models for name, problem in model.subject_columns.items()}
-    needed = [{name for one in model.outcomes for name in one.needs.covariates} for model in models]
-    return panel_of(models[0], data, constant, also=tuple(sorted(set.union(*needed) - needed[0])))
 
 
 def _class_counts(classes: int | Iterable[int] | None) -> tuple[int, ...] | None:

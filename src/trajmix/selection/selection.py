@@ -17,7 +17,10 @@ from trajmix.model.summary import Summary
 from trajmix.parallel import Workers
 from trajmix.selection import comparison, reasons
 from trajmix.selection.exploration import Exploration, Key
+from trajmix.selection.null_check import NullCheck, null_check
+from trajmix.selection.orders import OrderSearch, search_orders
 from trajmix.selection.rule import BIC, Rule
+from trajmix.selection.stability import Stability, stability
 from trajmix.selection.table import table_of, tried
 
 
@@ -33,7 +36,7 @@ class Selection:
     _fits: dict[Key, Fit] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
-        self._chosen(self.exploration.plan.rule)
+        self.exploration.choice()
 
     def __repr__(self) -> str:
         return f"<Selection of {counted(len(tried(self.exploration)), 'fit')}: {self.describe(self.key)}>"
@@ -44,7 +47,7 @@ class Selection:
     @cached_property
     def key(self) -> Key:
         """Where the recommended fit is in the exploration."""
-        return self._chosen(self.exploration.plan.rule)
+        return self.exploration.choice()
 
     @property
     def best(self) -> Fit:
@@ -95,7 +98,7 @@ class Selection:
 
     def by(self, criterion: str) -> Fit:
         """The fit in the table that one criterion alone, such as "bic", would pick."""
-        return self.fit_at(self._chosen(Rule(criterion)))
+        return self.fit_at(self.exploration.choice(Rule(criterion)))
 
     @cached_property
     def lcta_key(self) -> Key | None:
@@ -123,6 +126,28 @@ class Selection:
             raise TrajmixError("No candidate has independent errors. Name the fit to compare, as selection.fit(...).")
         return comparison.crosstab(rows, self.best, "LCTA class" if other is None else "other class")
 
+    def tests(self, *, bootstrap: int = 0, seed: int = 0) -> pd.DataFrame:
+        """Likelihood ratio tests of the recommended number of classes against one fewer, and of one more against it.
+
+        Args:
+            bootstrap: How many data sets the bootstrap test may draw, such as 199. By default it is not run.
+            seed: Seeds those draws.
+        """
+        return comparison.class_tests(self, bootstrap, seed)
+
+    def stability(self, draws: int = 100, *, seed: int = 0) -> Stability:
+        """How well the recommended classes recur when subjects are resampled."""
+        workers = self.workers
+        return stability(self.best, draws=draws, seed=seed, n_jobs=workers.n_jobs, scheduler=workers.scheduler)
+
+    def null_check(self, draws: int = 19, *, seed: int = 0) -> NullCheck:
+        """Repeat the whole search on data with this correlation and skew but no classes. Each draw costs a search."""
+        return null_check(self, draws, seed)
+
+    def orders(self, *, highest: int = 3, criterion: str = "bic") -> OrderSearch:
+        """A polynomial order for each class of the recommended fit, with a log of the search."""
+        return search_orders(self.best, highest=highest, criterion=criterion)
+
     def summary(self) -> Summary:
         """The recommendation in words and tables. It prints as text, and shows as HTML in a notebook."""
         return reasons.summarise(self)
@@ -143,12 +168,3 @@ class Selection:
             raise TrajmixError(f"That fit failed. {exploration.errors[key]}")
         sample = sample_on(exploration.plan.candidates[key.candidate].model, exploration.panel)
         return Fit.of(sample, exploration.found[key].solution, seed=exploration.plan.seed, se=self.se)
-
-    def _chosen(self, rule: Rule) -> Key:
-        exploration = self.exploration
-        if (key := exploration.best(rule)) is not None:
-            return key
-        if not exploration.found:
-            raise TrajmixError(f"No model could be fitted. {exploration.errors[min(exploration.errors)]}")
-        small = f", or has a class below min_share={rule.min_share}" * bool(rule.min_share)
-        raise TrajmixError(f"Every fit is degenerate{small}, so none can be recommended. Allow fewer classes.")
