@@ -49,10 +49,13 @@ class Observations:
         return slice(self.offsets[subjects.start], self.offsets[subjects.stop])
 
     def take(self, subjects: Index) -> "Observations":
-        rows = rows_of(self.offsets, subjects)
+        return self.at(rows_of(self.offsets, subjects), self.counts[subjects])
+
+    def at(self, rows: Index, counts: Index) -> "Observations":
+        """These rows, as subjects with `counts` of them each."""
         return Observations(
             self.y[:, rows],
-            self.counts[subjects],
+            counts,
             self.time[rows],
             self.wave[rows],
             Design(self.curve.values, self.curve.row[rows]),

@@ -5,7 +5,7 @@ from trajmix.arrays import Array, Index
 
 def best_order(agreement: Array) -> Index:
     """For each row's class, a column's class of its own, so that the total agreement (K, K or more) is greatest."""
-    from scipy.optimize import linear_sum_assignment  # noqa: PLC0415 - slow to import
+    from scipy.optimize import linear_sum_assignment  # slow to import
 
     return linear_sum_assignment(agreement, maximize=True)[1]
 
