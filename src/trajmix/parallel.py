@@ -221,7 +221,7 @@ def _on_cluster(function: Callable[[Any], Any], tasks: Sequence[Any], address: s
     except ImportError:
         raise TrajmixError('A scheduler needs Dask. Install it with: pip install "trajmix[cluster]"') from None
     try:
-        client = Client(address, set_as_default=False)
+        client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise TrajmixError(f'No Dask scheduler answers at "{address}" ({error}). Check the address.') from None
     with client:
@@ -229,7 +229,7 @@ def _on_cluster(function: Callable[[Any], Any], tasks: Sequence[Any], address: s
         shared = client.submit(pickle.loads, cloudpickle.dumps(function), pure=False)
         futures = client.map(_attempt_packed, [cloudpickle.dumps(task) for task in tasks], function=shared, pure=False)
         positions = {future: position for position, future in enumerate(futures)}
-        for future in as_completed(list(positions), loop=client.loop):
+        for future in as_completed(list(positions), loop=client.loop):  # type: ignore[no-untyped-call]
             try:
                 outcome = future.result()
             except Exception as error:  # Dask has given up on it, after losing several workers or the scheduler

@@ -18,6 +18,7 @@ from pydantic import Field
 from trajmix.data.frames import quoted
 from trajmix.data.limits import check_limit
 from trajmix.errors import TrajmixError
+from trajmix.inference.criteria import PENALTIES
 from trajmix.model.specification import Specification, require_count
 from trajmix.study.faults import Faults, Section, unknown
 from trajmix.study.population import Draws, Population
@@ -32,8 +33,9 @@ TABLES = ("population", "sample", "analysis", "models")
 # The results have columns of these names, so a factor cannot.
 RESERVED = """
     setting model replicate classes criterion share mcse part term class truth estimate mean bias sd rmse status fits
-    assigned true median errors coverage accuracy entropy loglik parameters count se
+    assigned true median errors coverage accuracy entropy loglik parameters count needed used q25 q75 n_subjects
 """.split()  # noqa: SIM905
+RESERVED += PENALTIES
 
 Level = tuple[Any, dict[str, Any]]  # its label, and what it changes
 
@@ -230,7 +232,8 @@ def _named_levels(name: str, table: Any, faults: Faults) -> list[Level]:
 
 
 def _settings(file: _File, factors: dict[str, list[Level]], folder: Path, faults: Faults) -> list[Setting]:
-    settings, where = [], {}
+    settings = []
+    where: dict[tuple[str, str], list[dict[str, Any]]] = {}  # the settings that have each fault
     cells = list(product(*factors.values()))
     for cell in cells:
         tables, own = {name: getattr(file, name) for name in TABLES}, Faults()

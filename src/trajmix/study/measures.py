@@ -1,13 +1,13 @@
 """Performance measures with their Monte Carlo standard errors (`mcse`), from the records of a study."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtr
 
-from trajmix.arrays import Array
-from trajmix.inference.criteria import PENALTIES
+from trajmix.inference.criteria import criterion
 from trajmix.study.replicates import OK, UNCONVERGED
 
 CELL = ["setting", "model"]
@@ -19,13 +19,12 @@ def share_error(share: pd.Series, count: pd.Series | int) -> pd.Series:
     return (share * (1 - share) / count) ** 0.5
 
 
-def winners(fits: pd.DataFrame, criterion: str, among: Sequence[str]) -> pd.DataFrame:
-    """The best usable fit of each replicate, within each group of the columns `among`. Ties go to fewer classes."""
+def winners(fits: pd.DataFrame, name: str, among: Sequence[str]) -> pd.DataFrame:
+    """Each replicate's best usable fit by that criterion, in each group of `among`. Ties go to fewer classes."""
     usable = fits.dropna(subset="loglik").sort_values("classes", kind="stable")
-    value = -2 * usable["loglik"] + PENALTIES[criterion](
-        usable["parameters"].to_numpy(), usable["n_subjects"].to_numpy()
-    )
-    return usable.loc[value.groupby([usable[name] for name in [*among, "replicate"]]).idxmin()]
+    sizes: list[Any] = [usable[column].to_numpy() for column in ("parameters", "n_subjects")]
+    value = pd.Series(criterion(name, usable["loglik"], *sizes), usable.index)
+    return usable.loc[value.groupby([usable[column] for column in [*among, "replicate"]]).idxmin()]
 
 
 def shares_selecting(
@@ -35,8 +34,13 @@ def shares_selecting(
     choices = pd.MultiIndex.from_frame(fits[[*CELL, "classes"]].drop_duplicates())
     counts = {name: winners(fits, name, among).value_counts(choices.names).reindex(choices) for name in criteria}
     table = (pd.concat(counts, names=["criterion"]).fillna(0) / replicates).rename("share").reset_index()
-    table = table.iloc[np.argsort(table.groupby(CELL, sort=False).ngroup(), kind="stable")]
+    table = _in_order(table)
     return table[[*CELL, "criterion", "classes", "share"]].assign(mcse=share_error(table["share"], replicates))
+
+
+def _in_order(table: pd.DataFrame) -> pd.DataFrame:
+    """With the rows of each setting and model together."""
+    return table.iloc[np.argsort(table.groupby(CELL, sort=False).ngroup().to_numpy(), kind="stable")]
 
 
 def bias(estimates: pd.DataFrame) -> pd.DataFrame:
@@ -63,7 +67,7 @@ def bias(estimates: pd.DataFrame) -> pd.DataFrame:
 def coverage(estimates: pd.DataFrame) -> pd.DataFrame:
     """Among the fits that have an interval. Those without one are counted in `no_interval`."""
     tables, known = [], estimates.dropna(subset="truth")
-    for errors in (name.removeprefix("se_") for name in estimates if str(name).startswith("se_")):
+    for errors in (name.removeprefix("se_") for name in estimates.columns if name.startswith("se_")):
         groups = known.groupby(ESTIMAND, sort=False)
         covered, se = groups[f"covered_{errors}"], groups[f"se_{errors}"]
         columns = {
@@ -76,7 +80,7 @@ def coverage(estimates: pd.DataFrame) -> pd.DataFrame:
             "no_interval": covered.size() - covered.count(),
         }
         tables.append(pd.DataFrame(columns).reset_index())
-    return pd.concat(tables).sort_values("setting", kind="stable") if tables else pd.DataFrame(columns=ESTIMAND)
+    return _in_order(pd.concat(tables)) if tables else pd.DataFrame(columns=ESTIMAND)
 
 
 def assignment(counts: pd.DataFrame) -> pd.DataFrame:
@@ -87,7 +91,7 @@ def assignment(counts: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns).reset_index()
 
 
-def quantile_error(values: Array, level: float) -> float:
+def quantile_error(values: pd.Series, level: float) -> float:
     """Maritz and Jarrett's: the standard deviation of that order statistic under resampling, in closed form."""
     count = len(values)
     at_most = 1 - bdtr(round(level * (count - 1)), count, np.arange(count + 1) / count)
@@ -97,7 +101,7 @@ def quantile_error(values: Array, level: float) -> float:
 
 def classification(fits: pd.DataFrame) -> pd.DataFrame:
     groups = fits.groupby(CELL, sort=False)
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for name in ("accuracy", "entropy"):
         columns |= {name: groups[name].mean(), f"{name}_mcse": groups[name].sem()}
     return pd.DataFrame(columns | {"fits": groups["accuracy"].count()}).reset_index()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, PositiveFloat
 
 from trajmix.arrays import Array, Index
 from trajmix.data.formula import columns_of
@@ -16,6 +16,9 @@ from trajmix.data.limits import MAX_CLASSES
 from trajmix.engine.problem import Problem
 from trajmix.engine.starts import neutral_parameters
 from trajmix.errors import TrajmixError
+from trajmix.families.bounded import BoundedNormal
+from trajmix.families.family import Pointwise
+from trajmix.families.labelled import Labelled
 from trajmix.model.encoding import unobserved
 from trajmix.model.mixture import Mixture
 from trajmix.model.model import Model
@@ -31,13 +34,8 @@ TEMPLATE_ROWS = 5000  # of the visits on which a stated model learns its levels 
 CENSUS_SUBJECTS = 200_000  # over whom class shares that depend on covariates are averaged
 
 
-class _Classes(Section):
-    """The parameters that are read before the model is."""
-
-    proportions: Annotated[list[Annotated[float, Field(gt=0)]], Field(min_length=1, max_length=MAX_CLASSES)] | None = (
-        None
-    )
-    categories: Annotated[list[float] | list[str], Field(min_length=2)] | None = None
+class _Shares(Section):
+    proportions: Annotated[list[PositiveFloat], Field(min_length=1, max_length=MAX_CLASSES)] | None = None
 
 
 class Population:
@@ -46,8 +44,9 @@ class Population:
     Args:
         model: Any `Model`, or a fitted or loaded one, whose estimates then serve as the parameters.
         parameters: `coefficients`, with a row for each class; `proportions`, equal by default; `sd` or `variance`;
-            `correlation` or `correlation_matrix`; `random_covariance`; `categories`, for an outcome that has them; or
-            any part or term that `Fit.parameters` lists. A value is one number, or a list with an entry for each class.
+            `correlation` or `correlation_matrix`; `random_covariance`; or any part or term that `Fit.parameters`
+            lists. A value is one number, or a list with an entry for each class. With several outcomes, each one's
+            parameters go in a dictionary under its name.
     """
 
     def __init__(self, model: Any, /, **parameters: Any) -> None:
@@ -56,6 +55,8 @@ class Population:
         self.parameters = parameters
         if not isinstance(self.model, Specification):
             raise TrajmixError(f"A population is a Model or a fitted one, not {type(model).__name__}.")
+        if any(one.dropout is not None for one in self.model.measured):
+            raise TrajmixError("A population cannot have a dropout model. Give the chance of dropout with the sample.")
         if self.fitted is not None and parameters:
             raise TrajmixError("A fitted model has its parameters already. To change them, state them all for a Model.")
 
@@ -97,16 +98,17 @@ class Population:
 
     def _solved(self, visits: pd.DataFrame | None) -> Mixture | None:
         faults, mixture = Faults(), None
-        given, rest = read_classes(self.parameters, faults)
-        classes = len(given.proportions or ()) or _rows_of_coefficients(rest)
-        if self.model.membership == "1":
-            proportions = np.array(given.proportions or np.ones(classes))
-            rest.setdefault("membership", np.log(proportions / proportions[0]))
-        if given.proportions and (self.model.membership != "1" or "membership" in self.parameters):
+        proportions = read_proportions(self.parameters, faults)
+        rest = {name: value for name, value in self.parameters.items() if name != "proportions"}
+        classes = len(proportions or ()) or _number_of_classes(rest)
+        if proportions and (self.model.membership != "1" or "membership" in rest):
             faults.add("proportions", "The membership coefficients decide these. Give only those.")
+        if self.model.membership == "1":
+            log_shares = np.log(proportions or np.ones(classes))
+            rest.setdefault("membership", log_shares - log_shares[0])
         if visits is not None:
             with faults.under(""):
-                outcomes = {one.needs.outcome[0]: _stand_in(one, given, len(visits)) for one in self.model.outcomes}
+                outcomes = {one.needs.outcome[0]: _stand_in(one, len(visits)) for one in self.model.outcomes}
                 sample = self.model.sample(visits.assign(**outcomes))
                 sample.require_room_for(classes)
                 mixture = solve(sample.encoding, neutral_parameters(sample.problem)[0], classes, rest)
@@ -114,39 +116,35 @@ class Population:
         return mixture
 
 
-def read_classes(parameters: Mapping[str, Any], faults: Faults, key: str = "") -> tuple[_Classes, dict[str, Any]]:
-    """The proportions and categories, checked, and the other parameters."""
-    own = {name: value for name, value in parameters.items() if name in _Classes.model_fields}
-    given = faults.read(_Classes, key, own)
-    if given.proportions is not None:
-        require_sum_of_one(given.proportions, faults, f"{key}.proportions".lstrip("."))
-    return given, {name: value for name, value in parameters.items() if name not in own}
+def read_proportions(parameters: Mapping[str, Any], faults: Faults, key: str = "") -> list[float] | None:
+    proportions = faults.read(_Shares, key, {"proportions": parameters.get("proportions")}).proportions
+    if proportions is not None:
+        require_sum_of_one(proportions, faults, f"{key}.proportions".lstrip("."))
+    return proportions
 
 
-def _rows_of_coefficients(parameters: Mapping[str, Any]) -> int:
-    """The longest list, since a list has an entry for each class."""
-    lists = [value for name, value in parameters.items() if not name.endswith(("_matrix", "_covariance"))]
+def _number_of_classes(parameters: Mapping[str, Any]) -> int:
+    """A list has an entry for each class, or one for all. The coefficients decide, where there are any."""
     if isinstance(rows := parameters.get("coefficients"), Sequence | np.ndarray):
         return max(1, len(rows))
-    sizes = [_rows_of_coefficients(one) if isinstance(one, Mapping) else len(one) for one in lists if np.iterable(one)]
-    return max([1, *sizes])
+    lists = [
+        one for name, one in parameters.items() if np.iterable(one) and not name.endswith(("matrix", "covariance"))
+    ]
+    return max([1, *(_number_of_classes(one) if isinstance(one, Mapping) else len(list(one)) for one in lists)])
 
 
-def _stand_in(model: Model, given: _Classes, rows: int) -> Any:
-    """Outcomes that the family accepts, from which the model can learn its categories."""
+def _stand_in(model: Model, rows: int) -> Any:
+    """Any outcomes that the family accepts. They set only the scale on which the engine holds the parameters."""
     family, rng = model.distribution, np.random.default_rng(0)
-    if not family.numeric and given.categories:
-        return pd.Categorical.from_codes(
-            rng.integers(len(given.categories), size=rows), pd.Index(given.categories), True
-        )
-    if family.name in ("ordinal", "categorical"):
-        raise TrajmixError(f'Give the categories of "{model.outcome}", such as categories = [1, 2, 3].')
-    if family.name not in ("gaussian", "censored_normal", "beta"):
+    if isinstance(family, Labelled):
+        if not family.levels:
+            raise TrajmixError(f'List the categories: family = {{ name = "{family.name}", levels = [1, 2, 3] }}.')
+        return pd.Index(family.levels).take(rng.integers(len(family.levels), size=rows))
+    if isinstance(family, Pointwise) and not family.continuous:
         return rng.integers(2, size=rows)
-    limits = [getattr(family, side, None) for side in ("lower", "upper")]
-    lower, upper = (None if limit is None or np.isinf(limit) else limit for limit in limits)
-    lower = (0 if upper is None else upper - 1) if lower is None else lower
-    return lower + ((lower + 1 if upper is None else upper) - lower) * rng.uniform(0.1, 0.9, rows)
+    lower, upper = family.bounds if isinstance(family, BoundedNormal) else (0, 1)
+    lower, upper = upper - 1 if np.isinf(lower) else lower, lower + 1 if np.isinf(upper) else upper
+    return lower + (upper - lower) * rng.uniform(0.1, 0.9, rows)
 
 
 def _require_columns(model: Specification, visits: pd.DataFrame) -> None:
@@ -166,9 +164,10 @@ def _check_cohort(source: "Source", faults: Faults) -> None:
         faults.add("sample.sizes", 'Covariates decide membership in this population, so sizes must be "random".')
     with faults.under("sample"):  # a fitted model knows only its own waves and levels
         visits = source.visits(np.random.default_rng(0))
-        for response, rows in zip(mixture.encoding.responses, source.problem(visits).observations, strict=True):
-            ids = pd.Index(visits[source.model.id].unique())
-            response.check(rows, Table(visits, pd.Series(rows.y[0]), rows.curve, rows.counts, ids), fitting=False)
+        problem, ids = source.problem(visits), pd.Index(visits[source.model.id].unique())
+        for response, rows in zip(mixture.encoding.responses, problem.observations, strict=True):
+            if response.shape.model.distribution.correlated:
+                response.check(rows, Table(visits, pd.Series(rows.y[0]), rows.curve, rows.counts, ids), fitting=False)
 
 
 @dataclass(frozen=True, eq=False)

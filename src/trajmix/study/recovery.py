@@ -42,21 +42,24 @@ class Estimands:
         return cls(mixture, visits, sample.problem.membership)
 
     @cached_property
-    def _rows(self) -> list[Observations]:
-        return [unobserved(response, self.visits) for response in self.mixture.encoding.responses]
+    def _rows(self) -> dict[int, Observations]:
+        """By the number of each outcome that is measured, which dropout is not."""
+        encoding = self.mixture.encoding
+        measured = (pair for pair in enumerate(encoding.responses) if pair[1].shape.model in encoding.model.measured)
+        return {number: unobserved(response, self.visits) for number, response in measured}
 
     def __call__(self, theta: Array, order: Index | None = None) -> list[Quantity]:
         """Values (K, B). `order` (B or 1, K) is the class to put at each place."""
-        mixture, several = self.mixture, len(self._rows) > 1
+        mixture, local = self.mixture, self.mixture.local(theta)
         described = [one for one in mixture.describe(theta) if one[1].part != "membership" or self._has_covariates]
-        for response, local, rows in zip(mixture.encoding.responses, mixture.local(theta), self._rows, strict=False):
-            described += [(response.shape.model.outcome, one) for one in _means(response, local, rows)]
+        for number, rows in self._rows.items():
+            response = mixture.encoding.responses[number]
+            described += [(response.shape.model.outcome, one) for one in _means(response, local[number], rows)]
         # The usual interval for a mean prior leaves out the sampling of its covariates, so none is given then.
         prior = shares(mixture, self.membership, theta).mean(axis=-1)
         described.append((None, Quantity("proportion", "proportion", prior, PROBABILITY, self._has_covariates)))
-        named = [
-            replace(one, name=f"{outcome}: {one.name}") if several and outcome else one for outcome, one in described
-        ]
+        plain = (None, mixture.encoding.model.measured[0].outcome) if len(self._rows) == 1 else (None,)
+        named = [one if outcome in plain else replace(one, name=f"{outcome}: {one.name}") for outcome, one in described]
         return named if order is None else [_reordered(one, order, mixture.reference) for one in named]
 
     @property
@@ -110,7 +113,11 @@ class Truth:
         fitted = Estimands.of(trial, mixture.classes, visits)
         comparable = _comparable_parts(mixture, fitted.mixture, visits)
         keys = [(one.part, one.name) for one in fitted(fitted.mixture.theta[None])]
-        truth = cls({key: values[key] for key in keys if key in values and comparable.get(key[0], True)}, visits, align)
+        truth = cls(
+            {key: values[key] for key in keys if key in values and comparable.get(key[0], comparable["family"])},
+            visits,
+            align,
+        )
         orderable = [term for (_, term), own in truth.values.items() if _are_distinct(own)]
         if align != OPTIMAL and align not in orderable:
             raise TrajmixError(
@@ -138,18 +145,21 @@ def _are_distinct(values: Array) -> bool:
 
 
 def _comparable_parts(true: Mixture, fitted: Mixture, visits: pd.DataFrame) -> dict[str, bool]:
-    """A straight line's slope does not estimate a parabola's linear term, nor one spline's weights another's."""
+    """A straight line's slope does not estimate a parabola's linear term, nor one spline's weights another's.
+
+    Parts that are not listed need the same outcome and family.
+    """
     theirs = {one.shape.model.outcome: one.shape for one in true.encoding.responses}
-    pairs = [(one.shape, theirs.get(one.shape.model.outcome)) for one in fitted.encoding.responses]
+    shapes = [one.shape for one in fitted.encoding.responses if one.shape.model in fitted.encoding.model.measured]
+    pairs = [(shape, theirs.get(shape.model.outcome)) for shape in shapes]
     means = all(other is not None for _, other in pairs)
-    curves = all(
-        other is not None
-        and own.model.distribution == other.model.distribution
-        and _same_columns(_columns(own.curves.codings, visits), _columns(other.curves.codings, visits))
+    family = all(other and own.model.distribution == other.model.distribution for own, other in pairs)
+    curves = family and all(
+        other and _same_columns(_columns(own.curves.codings, visits), _columns(other.curves.codings, visits))
         for own, other in pairs
     )
     membership = set(true.encoding.membership.names) == set(fitted.encoding.membership.names)
-    return {"mean": means, "variance": means, "curve": curves, "common": curves, "membership": membership}
+    return dict(proportion=True, membership=membership, mean=means, curve=curves, common=curves, family=family)  # noqa: C408
 
 
 def _columns(codings: Sequence[Coding], visits: pd.DataFrame) -> dict[str, Array]:

@@ -1,6 +1,6 @@
 """One unit of work: one model, fitted to one block of replicates as a batch."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Self
@@ -76,8 +76,8 @@ class _Batch:
         problem, jacobians = sample.problem, np.full(len(draws), sample.jacobian)
         if len(draws) > 1:
             outcomes = [_encoded(sample, number, draws) for number in range(len(problem.terms))]
-            rows = [replace(own, y=y) for own, (y, _) in zip(problem.observations, outcomes, strict=False)]
-            problem = replace(problem, observations=(*rows, *problem.observations[len(rows) :]))
+            rows = [replace(own, y=y) for own, (y, _) in zip(problem.observations, outcomes, strict=True)]
+            problem = replace(problem, observations=tuple(rows))
             jacobians = np.sum([own for _, own in outcomes], axis=0)
         true = draws.classes[:, sample.panel.ids.to_numpy(np.intp) - 1]
         return cls(first + np.arange(len(draws)), sample, problem, true, jacobians)
@@ -90,8 +90,11 @@ def _encoded(sample: Sample, number: int, draws: Draws) -> tuple[Array, Array]:
     positions = frame.index.to_numpy() + len(draws.visits) * np.arange(len(draws))[:, None]
     tables = (Table(frame, values.take(own), rows.curve, rows.counts, sample.panel.ids) for own in positions)
     y = np.array([response.encode(table) for table in tables])
-    if any(len(np.unique(own)) != len(np.unique(y[0])) for own in y if not response.shape.model.distribution.numeric):
-        raise TrajmixError("The data sets have different categories.")
+    family = response.shape.model.distribution
+    if not family.numeric and len({frozenset(zip(rows.wave.tolist(), own, strict=True)) for own in y.tolist()}) > 1:
+        raise TrajmixError("The categories that occur, and so the parameters, differ between these data sets.")
+    if family.numeric and (np.ptp(y, axis=1) == 0).any():
+        raise TrajmixError("The outcome of one of these data sets is constant.")
     return y, np.array([response.jacobian(replace(rows, y=own[None])).sum() for own in y])
 
 
@@ -155,7 +158,8 @@ class _Recovery:
     def __init__(self, batch: _Batch, solution: Solution, usable: Mask, truth: Truth) -> None:
         classes = len(solution.local)
         self.batch, self.truth, self.owner, self.theta = batch, truth, np.flatnonzero(usable), solution.theta[usable]
-        self.likelihood = Likelihood(batch.problem, classes)
+        problem = batch.problem if solution.accuracy is None else batch.problem.at_accuracy(solution.accuracy)
+        self.likelihood = Likelihood(problem, classes)
         self.estimands = Estimands.of(batch.sample, classes, truth.visits)
         posterior = self.likelihood.posterior(self.theta, self.owner).transpose(1, 2, 0)  # (D, n, K)
         member, assigned = np.eye(classes)[batch.true[usable]].mT, np.eye(classes)[posterior.argmax(axis=-1)]
@@ -198,5 +202,5 @@ class _Recovery:
         return np.array([[(one.se, one.lower, one.upper) for one in own] for own in found])
 
 
-def _texts(labels: Sequence[str], codes: Index) -> pd.Index:
+def _texts(labels: list[str], codes: Index) -> pd.Index:
     return pd.Index(labels, dtype="str").take(codes)

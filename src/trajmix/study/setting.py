@@ -17,10 +17,11 @@ from trajmix.errors import TrajmixError
 from trajmix.inference.criteria import PENALTIES
 from trajmix.inference.uncertainty import Errors
 from trajmix.model.model import BY_CLASS, Model
+from trajmix.model.saving import load
 from trajmix.model.specification import Specification
 from trajmix.study.cohort import Cohort
 from trajmix.study.faults import Faults, Section
-from trajmix.study.population import Population, Source, read_classes
+from trajmix.study.population import Population, Source, read_proportions
 from trajmix.study.recovery import Truth
 
 MAX_STARTS = 2000
@@ -60,6 +61,7 @@ class _ModelTable(Section):
     variance: Literal["constant", "by_time"] | None = None
     by_class: list[Literal[*BY_CLASS]] = Field(default_factory=list)  # type: ignore[valid-type]
     wave: str = ""
+    dropout: str = ""
 
     def build(self, inherited: Mapping[str, Any]) -> Specification:
         given = {name: getattr(self, name) for name in self.model_fields_set & _ModelTable.model_fields.keys()}
@@ -125,7 +127,7 @@ def _population(table: Mapping[str, Any], folder: Path, faults: Faults) -> Popul
         with faults.under("population.fitted"):
             return Population(_loaded(folder / read.fitted) if isinstance(read.fitted, str | Path) else read.fitted)
         return None
-    read_classes(read.parameters, faults, "population.parameters")
+    read_proportions(read.parameters, faults, "population.parameters")
     with faults.under("population"):
         model = read.build({})
         if table.keys() & _ModelTable.model_fields.keys() <= read.model_fields_set:  # or it is not the model meant
@@ -134,10 +136,8 @@ def _population(table: Mapping[str, Any], folder: Path, faults: Faults) -> Popul
 
 
 def _loaded(path: Path) -> Any:
-    import trajmix
-
     try:
-        return trajmix.load(path)
+        return load(path)
     except OSError as error:
         raise TrajmixError(f'"{path}": {error.strerror}.') from None
 

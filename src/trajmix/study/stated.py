@@ -96,6 +96,8 @@ class _System:
         random = [index for index in parts.pop("random", []) if not self._name(index).startswith("covariance")]
         keys = {self._name(index): [index] for index in own} | parts
         keys |= {alias: parts[part] for alias, part in _ALIASES.items() if part in parts}
+        if "sd" in keys and not all("variance" in name for name in self.names(keys["sd"])):
+            del keys["sd"]  # a precision or a dispersion is not the square of one
         keys |= {"random_covariance": random} if random else {}
         if key not in keys:
             raise TrajmixError(unknown(key, list(keys)))
@@ -125,11 +127,10 @@ class _System:
         for index, values in zip(claim.which, claim.values, strict=True):
             quantity, exists = self.quantities[index], self.exists[index]
             if not np.isfinite(_forward(quantity, values[exists])).all():
-                raise TrajmixError(
-                    f'"{quantity.name}" is out of its range'
-                    + ", so the covariance is not positive definite" * (quantity.part in COVARIANCE_PARTS)
-                    + ". A variance is above 0, and a correlation is between -1 and 1."
-                )
+                with np.errstate(all="ignore"):
+                    low, high = np.sort(quantity.scale.inverse(np.array([-np.inf, np.inf])))
+                why = ", or the covariance is not positive definite" * (quantity.part in COVARIANCE_PARTS)
+                raise TrajmixError(f'"{quantity.name}" must lie strictly between {low:g} and {high:g}{why}.')
             if exists.sum() > 1 and np.ptp(self.generic[index, exists]) < 1e-12 and np.ptp(values[exists]) > 0:
                 remedy = f', or add "{quantity.part}" to by_class' * (quantity.part != "common")
                 raise TrajmixError(f'The model\'s classes share "{quantity.name}". Give one value{remedy}.')
@@ -170,7 +171,7 @@ class _System:
             rows = stated & np.array([part in (one.part, None) for one in self.quantities])[:, None]
             if rows.any():
                 theta = _least_squares(gaps, lambda theta: self.slopes(theta) / size[..., None], rows, theta)
-        unmet = ~(np.abs(gaps(theta)) < SOLVED).all(axis=1)
+        unmet = ~(np.abs(gaps(theta)).max(axis=1) < SOLVED)
         return theta, [claim for claim in claims if unmet[claim.which].any()]
 
 
@@ -179,16 +180,15 @@ def _least_squares(gaps: Callable[[Array], Array], slopes: Callable[[Array], Arr
     moving = np.eye(len(theta))[np.abs(slopes(theta + 0.01)[rows]).max(axis=0) > 0]
     if not len(moving):
         return theta
+
+    def residuals(step: Array) -> Array:
+        return gaps(theta + step @ moving)[rows]
+
+    def jacobian(step: Array) -> Array:
+        return slopes(theta + step @ moving)[rows] @ moving.T
+
     with np.errstate(all="ignore"):
-        found = least_squares(
-            lambda step: gaps(theta + step @ moving)[rows],
-            np.zeros(len(moving)),
-            lambda step: slopes(theta + step @ moving)[rows] @ moving.T,
-            xtol=1e-14,
-            gtol=None,
-            ftol=1e-10,
-            max_nfev=100,
-        )
+        found = least_squares(residuals, 0 * moving[:, 0], jacobian, ftol=1e-10, xtol=1e-14, gtol=None, max_nfev=100)
     return theta + found.x @ moving
 
 
