@@ -21,6 +21,7 @@ from trajmix.model import tables
 from trajmix.model.classification import ClassificationTables, classification_tables
 from trajmix.model.curves import class_curves
 from trajmix.model.flags import Flag, flags_of
+from trajmix.model.linkage import Linkage, linkage
 from trajmix.model.mixture import Mixture, numbered
 from trajmix.model.profile import Profile
 from trajmix.model.residual_check import CovarianceCheck, check_covariance
@@ -206,7 +207,11 @@ class Fit:
 
     @property
     def warnings(self) -> list[str]:
-        return [flag.message for flag in self.flags]
+        """The flags' messages, and that of the covariance check if the fit fails it."""
+        messages = [flag.message for flag in self.flags]
+        if not (self.degenerate or self.check_covariance().passed):
+            messages.append(self.check_covariance().message)
+        return messages
 
     @cached_property
     def curvature(self) -> Curvature:
@@ -305,6 +310,10 @@ class Fit:
     @cached_property
     def _covariance_check(self) -> CovarianceCheck:
         return check_covariance(self)
+
+    def linkage(self, level: float = 0.95) -> Linkage:
+        """For a dual-trajectory model, the joint, conditional and marginal probabilities of its two sets of classes."""
+        return linkage(self, level)
 
     def predict_proba(self, data: object) -> pd.DataFrame:
         """The class probabilities of new subjects, by id. One subject with one visit will do."""

@@ -11,6 +11,7 @@ from trajmix.arrays import Array, Index
 from trajmix.engine.likelihood import Likelihood
 from trajmix.engine.observations import Observations
 from trajmix.engine.problem import Problem
+from trajmix.errors import TrajmixError
 from trajmix.inference.moment_test import MomentTest, Verdict, combined
 from trajmix.inference.residuals import Residuals
 from trajmix.inference.uncertainty import SamplingDesign
@@ -33,6 +34,7 @@ SHARES = {"correlation": 0.7, "variance over time": 0.15, "variance by class": 0
 class CovarianceCheck:
     """Residuals are taken from each class's curve and weighted by the posterior probability of that class.
 
+    Categories count as their ranks, and a log-normal outcome as its logarithm.
     With several outcomes, every table begins with an `outcome` column.
 
     Attributes:
@@ -70,15 +72,17 @@ class CovarianceCheck:
 
 
 def check_covariance(fit: "Fit") -> CovarianceCheck:
+    if fit.search.collapsed.any():
+        raise TrajmixError("A class has collapsed, so there is no covariance to check. Use fewer classes.")
     problem, chosen = _with_simulations(fit)
     likelihood, owner = Likelihood(problem, fit.classes), np.arange(problem.data_sets)
     theta, design = np.tile(fit.mixture.theta, (len(owner), 1)), _design_of(fit.sample.design, chosen)
     posterior = likelihood.posterior(theta, owner)[list(fit.mixture.order)]
     test = MomentTest(likelihood.scores(theta, owner), design)
     tests, tables = {}, {}
-    for response, rows, local in zip(
-        fit.mixture.encoding.responses, problem.observations, fit.mixture.local(theta[:1]), strict=False
-    ):
+    for number in measured_outcomes(fit):
+        response, rows = fit.mixture.encoding.responses[number], problem.observations[number]
+        local = fit.mixture.local(theta[:1])[number]
         name, (residuals, unit) = response.shape.model.outcome, _residuals(response, rows, local, posterior)
         verdicts = _verdicts(response, residuals, test)
         tests[name] = pd.DataFrame(verdicts.values()).assign(aspect=list(verdicts))[["aspect", *Verdict._fields]]
@@ -118,13 +122,23 @@ def _design_of(design: SamplingDesign, chosen: Index) -> SamplingDesign:
 def _residuals(response: Response, rows: Observations, local: Array, posterior: Array) -> tuple[Residuals, float]:
     """Also the size of their unit on the outcome's scale."""
     visits = Visits(rows, response.shape.schedule)
-    means = as_number({key: mean.value for key, mean in response.means(local, rows, marginal=True).items()})
+    if isinstance(response, NormalResponse):  # on the scale on which it is normal, which may be the logarithm's
+        scaling, theta = response.scaling, local[:, 0, len(response.scaling.centre) :]
+        y, means = scaling.decode(rows.y, rows.curve), scaling.coefficients(local) @ rows.curve.values.T
+        y, means = y / scaling.unit, means[..., rows.curve.row] / scaling.unit
+        return Residuals.normal(visits, posterior, y, means, response.density.covariance, theta), scaling.unit
     y = np.array([as_number(response.observed(replace(rows, y=one[None]))) for one in rows.y])
-    if not isinstance(response, NormalResponse):
-        return Residuals.simulated(visits, posterior, y, means), 1.0
-    covariance, unit = response.density.covariance, response.scaling.unit
-    theta = local[:, 0, -len(covariance.parts) :]
-    return Residuals.normal(visits, posterior, y / unit, means / unit, covariance, theta), unit
+    return Residuals.simulated(visits, posterior, y, mean_numbers(response, local, rows)), 1.0
+
+
+def mean_numbers(response: Response, local: Array, rows: Observations) -> Array:
+    """(K, B, rows): the expectation of `as_number` in each class."""
+    return as_number({key: mean.value for key, mean in response.means(local, rows, marginal=True).items()})
+
+
+def measured_outcomes(fit: "Fit") -> list[int]:
+    """The numbers of the outcomes that are in the data, which leaves out a dropout hazard."""
+    return [number for number, outcome in enumerate(fit.model.outcomes) if outcome in fit.model.measured]
 
 
 def as_number(values: Mapping[Hashable, Array]) -> Array:

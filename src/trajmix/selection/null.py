@@ -10,6 +10,7 @@ from trajmix.arrays import Array, Index
 from trajmix.data.limits import MAX_ROWS, check_limit
 from trajmix.data.segments import rows_of
 from trajmix.errors import TrajmixError
+from trajmix.families.family import Pointwise
 from trajmix.inference.copula import Copula, learn_copula
 from trajmix.inference.visits import time_bins
 from trajmix.model.fit import Fit
@@ -17,7 +18,6 @@ from trajmix.model.residual_check import as_number
 from trajmix.model.specification import require_count
 
 TIME_BINS = 20
-CONTINUOUS_FAMILIES = frozenset({"gaussian", "censored_normal", "beta"})
 FEWEST_VALUES = 10  # for a margin to be smoothed
 QUANTILES = 500
 
@@ -65,7 +65,7 @@ class OneClass:
 
     @classmethod
     def like(cls, fit: Fit) -> "OneClass":
-        if len(fit.model.outcomes) > 1:
+        if len(fit.model.measured) > 1:
             raise TrajmixError("One-class data can be drawn for a single outcome only. Check each outcome on its own.")
         check_limit(fit.n_observations, MAX_ROWS, "observations", "Use a sample of the subjects.")
         sample, model, response = fit.sample, fit.model.outcomes[0], fit.mixture.encoding.responses[0]
@@ -77,13 +77,14 @@ class OneClass:
             frame = frame.assign(**{fit.model.id: rows.subject, fit.model.frequency: 1})
         period, columns = time_bins(rows, schedule, TIME_BINS), list(model.needs.outcome)
         periods = [np.flatnonzero(period == number) for number in range(period.max() + 1)]
-        smooth = model.distribution.name in CONTINUOUS_FAMILIES and len(columns) == 1
+        family = model.distribution
+        smooth = (not isinstance(family, Pointwise) or family.continuous) and len(columns) == 1
         if smooth and frame[columns[0]].nunique() >= FEWEST_VALUES:
             values = frame[columns[0]].to_numpy(float)
             margins = [Margin.like(values[own], values.min(), values.max()) for own in periods]
         else:
             values, margins = as_number(response.observed(rows)), None
-            columns += model.distribution.columns
+            columns += family.row_columns if isinstance(family, Pointwise) else ()
         return cls(frame, columns, values, periods, margins, learn_copula(rows, schedule, values, period))
 
     def draw(self, seed: int = 0) -> pd.DataFrame:

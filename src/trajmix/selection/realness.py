@@ -9,7 +9,7 @@ from trajmix.arrays import Array, Index, Mask
 from trajmix.data.segments import totals
 from trajmix.model.fit import Fit
 from trajmix.model.flags import EMPTY, Flag
-from trajmix.model.residual_check import as_number
+from trajmix.model.residual_check import as_number, measured_outcomes
 
 TINY_SHARE, TINY_SIZE = 0.05, 10
 NEAR = 1.25  # standard deviations; two equal classes this close are told apart for 73% of their members
@@ -57,7 +57,7 @@ def _slices(fit: Fit) -> Iterator[Flag]:
     problem = fit.sample.problem
     some = np.unique(np.linspace(0, problem.subjects - 1, min(problem.subjects, MOST_SUBJECTS)).astype(np.intp))
     members = fit.probabilities[some].T * problem.weights_or_ones[0, some] + 1e-300
-    views = [_compare(fit, number, some, members) for number in range(len(fit.model.outcomes))]
+    views = [_compare(fit, number, some, members) for number in measured_outcomes(fit)]
     joined, level = np.all([pairs for pairs, _ in views], axis=0), views[0][1]
     runs: list[list[int]] = []
     for own in np.argsort(level):
