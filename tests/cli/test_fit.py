@@ -42,6 +42,28 @@ def test_json_is_the_fit_of_the_library_and_the_same_each_time(capsys):
     assert [row["estimate"] for row in result["coefficients"]] == pytest.approx(fit.coefficients["estimate"].tolist())
 
 
+@pytest.mark.parametrize(
+    ("outcome", "options", "keywords"),
+    [
+        (
+            "imps79",
+            "--family censored_normal --lower 1 --upper 7",
+            {"family": tm.families.CensoredNormal(lower=1, upper=7)},
+        ),
+        ("imps79o", "--family binomial --trials 4", {"family": tm.families.Binomial(trials=4)}),
+        ("imps79o", "--family poisson --exposure imps79", {"family": tm.families.Poisson(exposure="imps79")}),
+        ("imps79o", "--family ordinal --link probit --levels 1,2,3,4", {"family": tm.families.Ordinal(link="probit")}),
+        ("imps79", "--dropout previous --cluster id", {"dropout": "previous"}),
+        ("imps79", "--random time --random-covariance diagonal", {"random": "time", "random_covariance": "diagonal"}),
+    ],
+)
+def test_options_mean_what_the_keywords_do(capsys, outcome, options, keywords):
+    formula = f"{outcome} ~ time"
+    result = json.loads(fit_json(capsys, TRIAL, "--formula", formula, "--classes", 1, *options.split()))
+    fit = tm.Model(formula, id="id", time="time", **keywords).fit(pd.read_csv(TRIAL), classes=1)
+    assert result["loglik"] == pytest.approx(fit.loglik)
+
+
 def test_each_class_can_have_its_own_formula(capsys):
     assert json.loads(fit_json(capsys, TRIAL, "--formula", "imps79 ~ 1", *LINE))["n_parameters"] == 5
 
@@ -91,6 +113,17 @@ def test_a_refusal_exits_with_2_and_a_message(arguments, message, capsys):
     printed = capsys.readouterr()
     assert message in printed.err.partition("Error: ")[2]
     assert not printed.out
+
+
+def test_an_undeclared_code_stops_the_run_until_it_is_declared_or_kept(tmp_path, capsys):
+    trial = pd.read_csv(TRIAL).head(200)
+    trial.loc[5, "imps79"] = -99
+    trial.to_csv(source := tmp_path / "trial.csv", index=False)
+    arguments = [str(source), "--formula", "imps79 ~ time", "--classes", "1"]
+    assert main(["fit", *arguments]) == 2
+    assert "-99 in row 7" in capsys.readouterr().err
+    fits = [json.loads(fit_json(capsys, *arguments, option, "imps79=-99")) for option in ("--missing", "--keep")]
+    assert [fit["n_observations"] for fit in fits] == [199, 200]
 
 
 def test_a_wide_file_read_as_long_gets_a_hint(tmp_path, capsys):

@@ -1,5 +1,6 @@
 """The options that specify a model, shared by the commands that fit one."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,16 +19,8 @@ Design = Parameter(group=Group("Study design", sort_key=4))
 Search = Parameter(group=Group("Estimation", sort_key=5))
 Output = Parameter(group=Group("Output", sort_key=6))
 
-# The families that take settings: the class in `trajmix.families`, and the options that it takes.
-_FAMILIES = {
-    "censored_normal": ("CensoredNormal", ("lower", "upper")),
-    "binomial": ("Binomial", ("trials",)),
-    "poisson": ("Poisson", ("exposure",)),
-    "negative_binomial": ("NegativeBinomial", ("exposure",)),
-    "zero_inflated_poisson": ("ZeroInflatedPoisson", ("inflation", "exposure")),
-    "ordinal": ("Ordinal", ("link",)),
-}
-_SETTINGS = tuple(dict.fromkeys(setting for _, settings in _FAMILIES.values() for setting in settings))
+# The options that are fields of a family.
+_SETTINGS = ("lower", "upper", "df", "trials", "exposure", "inflation", "link", "levels")
 
 
 @Parameter(name="*", group=MODEL)
@@ -52,12 +45,14 @@ class ModelOptions:
     by_class: Annotated[tuple[str, ...], Parameter(metavar="PARTS", show_default=False)] = ()
     """The parts that differ between classes, from variance, correlation, random, random_scale and inflation."""
     family: Annotated[str | None, Family] = None
-    """gaussian (the default), censored_normal, bernoulli, binomial, poisson, negative_binomial,
-    zero_inflated_poisson, beta, ordinal or categorical."""
+    """gaussian (the default), log_normal, student_t, censored_normal, truncated_normal, gamma, exponential, beta,
+    bernoulli, binomial, poisson, negative_binomial, zero_inflated_poisson, ordinal or categorical."""
     lower: Annotated[float | None, Family] = None
-    """The floor of a censored_normal scale."""
+    """The floor of a censored_normal or truncated_normal scale."""
     upper: Annotated[float | None, Family] = None
-    """The ceiling of a censored_normal scale."""
+    """The ceiling of such a scale."""
+    df: Annotated[float | None, Family] = None
+    """The degrees of freedom of student_t errors, which are otherwise estimated."""
     trials: Annotated[str | None, Family] = None
     """The number of binomial trials, or the column that holds it."""
     exposure: Annotated[str | None, Family] = None
@@ -66,6 +61,8 @@ class ModelOptions:
     """Terms for the log odds of an excess zero, as in "1 + time"."""
     link: Annotated[str | None, Family] = None
     """For an ordinal outcome: logit (the default) or probit."""
+    levels: Annotated[str | None, Family] = None
+    """The labels of the categories from lowest to highest, as in "none,mild,severe"."""
     wave: Annotated[str | None, Design] = None
     """The column of planned waves, when lags should count these and not the distinct times."""
     weights: Annotated[str | None, Design] = None
@@ -77,7 +74,7 @@ class ModelOptions:
     known_class: Annotated[str | None, Design] = None
     """The column that holds the class of subjects for whom it is known."""
     dropout: Annotated[str | None, Design] = None
-    """Terms of a model for dropout within each class."""
+    """Terms of a model for dropout within each class, as in "1 + previous", where previous is the last response."""
 
     def given(self) -> dict[str, Any]:
         """The keyword arguments of `Model` that the user gave."""
@@ -100,13 +97,17 @@ class ModelOptions:
     def columns(self, formulas: Sequence[str] = ()) -> list[str]:
         """The data columns that these options and the `formulas` name, with the outcome first."""
         from trajmix.data.formula import columns_of, split_outcome
+        from trajmix.model.dropout import RESPONSES
 
         sides = [side for formula in formulas for side in split_outcome(formula)]
-        terms = [*sides, self.common, self.membership, self.random, self.inflation, self.dropout]
+        terms = [*sides, self.common, self.membership, self.random, self.inflation]
+        hazard = [name for name in columns_of(self.dropout or "1") if name not in RESPONSES]
         trials = None if (self.trials or "").isdecimal() else self.trials
         plain = [trials, self.exposure, self.wave, self.weights, self.frequency, self.cluster, self.known_class]
         return list(
-            dict.fromkeys([*(name for text in terms if text for name in columns_of(text)), *filter(None, plain)])
+            dict.fromkeys(
+                [*(name for text in terms if text for name in columns_of(text)), *hazard, *filter(None, plain)]
+            )
         )
 
 
@@ -114,12 +115,26 @@ PLAIN_MODEL = ModelOptions()
 
 
 def _family(name: str, settings: dict[str, Any]) -> Any:
-    from trajmix import families
+    from trajmix.families import FAMILIES
 
-    constructor, accepted = _FAMILIES.get(name, ("", ()))
-    for setting in settings.keys() - set(accepted):
-        takers = " or ".join(family for family, (_, taken) in _FAMILIES.items() if setting in taken)
-        raise TrajmixError(f"--{setting} does not apply to the {name} family. It needs --family {takers}.")
+    if not settings or name not in FAMILIES:
+        return name  # the model checks it
+    for setting in settings:
+        takers = [other for other, family in FAMILIES.items() if setting in inspect.signature(family).parameters]
+        if name not in takers:
+            raise TrajmixError(
+                f"--{setting} does not apply to the {name} family. It needs --family {' or '.join(takers)}."
+            )
     if settings.get("trials", "").isdecimal():
         settings["trials"] = int(settings["trials"])
-    return getattr(families, constructor)(**settings) if settings else name
+    if "levels" in settings:
+        settings["levels"] = _levels(split_list(settings["levels"]))
+    return FAMILIES[name](**settings)
+
+
+def _levels(labels: list[str]) -> list[str] | list[float]:
+    """Numbers if all labels are, since the file's column is then read as numbers too."""
+    try:
+        return [int(label) if label.isdecimal() else float(label) for label in labels]
+    except ValueError:
+        return labels
