@@ -15,14 +15,17 @@ if TYPE_CHECKING:
     from trajmix.data.codes import declare as declare
     from trajmix.data.read import read as read
     from trajmix.data.wide import to_long as to_long
+    from trajmix.estimator import TrajectoryMixture as TrajectoryMixture
     from trajmix.model.constructors import cpmm as cpmm
     from trajmix.model.constructors import gmm as gmm
     from trajmix.model.constructors import lca as lca
     from trajmix.model.constructors import lcta as lcta
     from trajmix.model.dual import DualTrajectory as DualTrajectory
     from trajmix.model.fit import Fit as Fit
+    from trajmix.model.imputation import fit_imputed as fit_imputed
     from trajmix.model.model import Model as Model
     from trajmix.model.multi import MultiTrajectory as MultiTrajectory
+    from trajmix.model.saving import load as load
     from trajmix.report import plot as plot
     from trajmix.study.population import Population as Population
     from trajmix.selection.lrt import bootstrap_test as bootstrap_test
@@ -54,6 +57,9 @@ _OBJECTS = {
     "Population": "study.population",
     "cpmm": "model.constructors",
     "declare": "data.codes",
+    "fit_imputed": "model.imputation",
+    "load": "model.saving",
+    "TrajectoryMixture": "estimator",
     "gmm": "model.constructors",
     "lca": "model.constructors",
     "lcta": "model.constructors",

@@ -1,16 +1,20 @@
 """The density of a subject's outcomes when they are independent, given the class and any random effects."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import pairwise
 
 import numpy as np
 
 from trajmix.arrays import Array, Index, Mask
 from trajmix.covariance.random_effects import RandomEffects
 from trajmix.engine.integral import hermite
-from trajmix.engine.layout import Layout
+from trajmix.engine.layout import Layout, Tile
 from trajmix.engine.layouts.cells import Cells, Census
 from trajmix.engine.layouts.quadrature import Quadrature
 from trajmix.engine.layouts.rows import Rows
+from trajmix.engine.linear import inner
 from trajmix.engine.normal import shrunken
 from trajmix.engine.observations import Observations
 from trajmix.engine.points import GIVEN, Points, Standardisation, transposed
@@ -40,7 +44,7 @@ class Independent:
 
     def initial(self, observations: Observations) -> Array:
         effects = self.random.initial(RANDOM_VARIANCE)
-        return np.tile(np.append(np.zeros(len(self.standardisation.origin) - len(effects)), effects), (1, 1))
+        return np.append(np.zeros(len(self.standardisation.origin) - len(effects)), effects)[None]
 
     def at_accuracy(self, accuracy: int) -> "Independent":
         return replace(self, accuracy=accuracy)
@@ -50,15 +54,18 @@ class Independent:
         return len(NODES.get(self.random.count, ()))
 
     def layout(self, observations: Observations, weights: Array | None, shared: bool) -> Layout:
-        if count := self.random.count:
-            rule = hermite(NODES[count][self.accuracy], count)
-            return Quadrature(self.family, self.standardisation, observations, self.random, rule)
+        if self.random.count:
+            return self._quadrature(observations)
         probe = observations.y[0, :2000]
         if len(np.unique(probe)) < 0.9 * len(probe):
             census = Census.of(observations)
             if len(census.example) <= max(100, CELL_SHARE * observations.y.shape[1]):
                 return Cells(self.family, self.standardisation, observations, census)
         return Rows(self.family, self.standardisation, observations)
+
+    def _quadrature(self, observations: Observations) -> Quadrature:
+        rule = hermite(NODES[self.random.count][self.accuracy], self.random.count)
+        return Quadrature(self.family, self.standardisation, observations, self.random, rule)
 
     def collapsed(self, observations: Observations, local: Array, sizes: Array) -> Mask:
         if not (self.family.continuous and self.family.has_dispersion):  # the likelihood is then bounded
@@ -69,18 +76,41 @@ class Independent:
 
     def means(self, observations: Observations, local: Array, *, marginal: bool) -> Array:
         """(categories or 1, K, B, rows): each category's probability, or else the mean."""
-        natural, outcomes = self.standardisation.apply(local), self._outcomes(observations)
-        linear = [points.linear(natural) for points in outcomes]
-
-        def at(shift: Array | float) -> Array:
-            moved = ([one[0] + shift, *one[1:]] for one in linear)
-            return np.array([self._expectation(*pair) for pair in zip(outcomes, moved, strict=True)])
-
+        natural = self.standardisation.apply(local)
+        at = self._shifted_means(observations, natural)
         if not (marginal and self.random.count):
             return at(0)
         sd = np.linalg.norm(self._root(natural).mT @ transposed(observations.random, slice(None)), axis=-2)
         weights = np.exp(-0.5 * GRID**2)
-        return np.add.reduce([weight * at(sd * z) for z, weight in zip(GRID, weights / weights.sum(), strict=True)])
+        return reduce(np.add, (weight * at(sd * z) for z, weight in zip(GRID, weights / weights.sum(), strict=True)))
+
+    def conditional_means(self, seen: Observations, new: Observations, local: Array) -> Array:
+        """As `means` at the `new` rows, averaged over what each subject's `seen` rows say of their random effects."""
+        natural = self.standardisation.apply(local)
+        at = self._shifted_means(new, natural)
+        if not self.random.count:
+            return at(0)
+        layout, effects, shares = self._quadrature(seen), [], []
+        for start, stop in pairwise(layout.edges.tolist()):
+            integral = layout.integral(layout.run(Tile(slice(None), slice(start, stop)), np.zeros(1, np.intp)), natural)
+            effects.append(integral.u)
+            shares.append(integral.share)
+        loading = layout.loading(natural, transposed(new.random, slice(None)))
+        nodes = zip(np.concatenate(effects, axis=-1).swapaxes(0, 1), np.concatenate(shares, axis=-1), strict=True)
+        return reduce(np.add, (share[..., new.subject] * at(inner(loading, u[..., new.subject])) for u, share in nodes))
+
+    def _shifted_means(self, observations: Observations, natural: Array) -> Callable[[Array | float], Array]:
+        """The means as a function of what is added to the curve."""
+        outcomes = [(points, points.linear(natural)) for points in self._outcomes(observations)]
+        return lambda shift: np.array([self._expectation(one, [own[0] + shift, *own[1:]]) for one, own in outcomes])
+
+    def shifted_means(self, observations: Observations, local: Array, shifts: Array) -> Array:
+        """As `means`, with the curve moved by each of `shifts` (nodes, K, B, rows): (categories or 1, nodes, ...)."""
+        natural, found = self.standardisation.apply(local), []
+        for points in self._outcomes(observations):
+            curve, *others = points.linear(natural)
+            found.append(np.broadcast_to(self._expectation(points, [curve + shifts, *others]), shifts.shape))
+        return np.array(found)
 
     def draw(self, observations: Observations, local: Array, classes: Index, rng: np.random.Generator) -> Array:
         natural, own = self.standardisation.apply(local), classes[:, observations.subject]

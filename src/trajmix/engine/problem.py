@@ -37,6 +37,10 @@ class Term:
             blocks.append(Block(basis, freed if part in self.by_class else Sharing.SHARED))
         return [replace(block, groups=self.groups) for block in blocks]
 
+    def pooled(self, sizes: Array) -> Array:
+        """From the sizes (K, ...) of classes to those of the groups that they belong to."""
+        return sizes if self.groups is None else np.equal.outer(self.groups, self.groups) @ sizes
+
     @property
     def shared(self) -> bool:
         return self.by_class.isdisjoint(self.density.parts)
@@ -121,7 +125,8 @@ class Problem:
     def collapsed(self, local: Array, sizes: Array, where: Sequence[slice]) -> Mask:
         """(K, B): classes that have collapsed in any outcome."""
         outcomes = zip(self.terms, self.observations, where, strict=False)
-        return np.any([term.density.collapsed(rows, local[..., own], sizes) for term, rows, own in outcomes], axis=0)
+        found = [term.density.collapsed(rows, local[..., own], term.pooled(sizes)) for term, rows, own in outcomes]
+        return np.any(found, axis=0)
 
     def simulate(
         self, local: Array, rng: np.random.Generator, data_sets: int = 1, classes: Index | None = None

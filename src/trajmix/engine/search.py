@@ -17,6 +17,7 @@ from trajmix.engine.tournament import StartLog as StartLog
 
 SAMPLE_SIZES = 3000, 45_000  # each is used if the data have over twice as many subjects
 PROMOTED = 4, 2  # distinct optima taken from each sample to the next
+MOST_MOVES = 5  # rounds of moves from the best optimum; one that finds nothing better is the last
 INTEGRATION_TOLERANCE = 2e-3
 ANOTHER_OPTIMUM = 0.1  # a gap in log-likelihood that rough convergence does not explain
 
@@ -27,7 +28,7 @@ class Effort:
 
     starts: int
     finished: int  # of those starts, how many of the leaders are run to convergence
-    rounds: int = 1  # once several optima have appeared; up to twice as many while new rounds keep winning
+    rounds: int = 1  # once several optima have appeared, this many times the starts, and then moves from the best
     ladder: bool = False  # also start from the solution with one class fewer, which is found first
 
     @classmethod
@@ -36,8 +37,9 @@ class Effort:
         return THOROUGH if starts is None else cls(starts, min(starts, max(4, -(-starts // 5))))
 
 
-# Four rounds find a basin that draws 2% of the starts with probability 0.99.
-THOROUGH = Effort(starts=60, finished=24, rounds=4, ladder=True)
+# 240 starts find a basin that draws 2% of them with probability 0.99. All are finished, because on hard cases a start's
+# rank after screening says little about where it will end.
+THOROUGH = Effort(starts=80, finished=80, rounds=3, ladder=True)
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,21 @@ class Standing(NamedTuple):
     log: StartLog
     origin: Array  # (rows of the field,) the log-likelihood that each has in the log
 
+    @classmethod
+    def of(cls, field: Field, log: StartLog) -> "Standing":
+        return cls(field, log, field.rows.loglik)
+
+    @property
+    def in_doubt(self) -> Mask:
+        """(D,): whether the starts that were finished disagree."""
+        searched = self.log.kind[self.log.finished] != "given"
+        elsewhere = (self.field.shortfall > ANOTHER_OPTIMUM) | self.field.collapsed.any(axis=1)
+        return np.bincount(self.field.rows.owner, searched & elsewhere) > 0
+
+    def joined(self, field: Field, log: StartLog) -> "Standing":
+        origin = np.append(self.origin, field.rows.loglik)
+        return Standing(Field.joined([self.field, field]), StartLog.joined([self.log, log]), origin)
+
     def finished_on(self, likelihood: Likelihood, count: int) -> "Standing":
         """Its best `count` optima, carried to a larger sample or a finer quadrature."""
         leaders = self.field.leading(count)
@@ -90,7 +107,7 @@ class Search:
         standing = self._standing(len(self.samples) - 1, classes, effort, given)
         (field, log, origin), accuracy, error = self._refine(classes, standing)
         leaders = field.leading(1)
-        rows, collapsed = field.take(leaders)
+        rows, collapsed, _ = field.take(leaders)
         log = log._replace(best=log.finished & np.isclose(log.loglik, origin[leaders][log.owner], 0, SAME_OPTIMUM))
         local = self._likelihood(0, classes).tying.local(rows.theta)
         return Solution(rows.theta, local, rows.loglik, rows.sizes, rows.converged, collapsed, log, accuracy, error)
@@ -112,46 +129,44 @@ class Search:
 
     def _explore(self, classes: int, effort: Effort, given: Array | None) -> Standing:
         """All the rounds, on the smallest sample."""
-        likelihood, active, smaller = self._likelihood(0, classes), self._everyone, self._smaller(0, classes, effort)
-        fields, logs, best, record = [], [], None, np.full(len(active), -np.inf)
-        for turn in range(1 if classes == 1 or effort.rounds == 1 else 2 * effort.rounds):
-            starts = self._starts(classes, effort.starts, active, smaller, best, self._rng(classes, turn))
-            if turn == 0:
-                starts += self._matching(0, smaller) + ([] if given is None else [Starts("given", given)])
-            field, log = play(likelihood, starts, active, effort.finished if classes > 1 else 4)
-            fields.append(field)
-            logs.append(log)
-            field, log = Field.joined(fields), StartLog.joined(logs)
-            leaders = field.take(field.leading(1))
-            best, improved, record = (
-                likelihood.tying.local(leaders.rows.theta),
-                leaders.merit > record + SAME_OPTIMUM,
-                leaders.merit,
-            )
-            active = active[(_in_doubt(field, log) & (improved | (turn + 1 < effort.rounds)))[active]]
+        likelihood, smaller, rng = (
+            self._likelihood(0, classes),
+            self._smaller(0, classes, effort),
+            self._rng(classes, 0),
+        )
+        starts = self._fresh(classes, effort.starts, self._everyone, smaller, rng) + self._matching(0, smaller)
+        starts += [] if given is None else [Starts("given", given)]
+        found = Standing.of(*play(likelihood, starts, self._everyone, effort.finished if classes > 1 else 4))
+        if classes == 1 or effort.rounds == 1 or not len(active := np.flatnonzero(found.in_doubt)):
+            return found
+        starts = self._fresh(classes, (effort.rounds - 1) * effort.starts, active, smaller, rng)
+        found = found.joined(*play(likelihood, starts, active, (effort.rounds - 1) * effort.finished))
+        for _ in range(MOST_MOVES):
+            leaders, cloud = found.field.take(found.field.leading(1)), self._cloud(0).take(active)
+            best = likelihood.tying.local(leaders.rows.theta)[:, active, None].repeat(effort.starts // 4 + 1, axis=2)
+            starts = [cloud.swap(best, rng), cloud.nudge(best[:, :, ::2], rng)]
+            found = found.joined(*play(likelihood, starts, active, effort.finished))
+            active = np.flatnonzero(found.field.merit[found.field.leading(1)] > leaders.merit + SAME_OPTIMUM)
             if not len(active):
                 break
-        return Standing(field, log, field.rows.loglik)
+        return found
 
     def _promote(self, level: int, classes: int, effort: Effort, below: Standing) -> Standing:
         """Finish a smaller sample's best optima on this one."""
         likelihood = self._likelihood(level, classes)
-        field, _, origin = standing = below.finished_on(likelihood, PROMOTED[level - 1])
+        field, _, _ = standing = below.finished_on(likelihood, PROMOTED[level - 1])
         if level > 1 or (smaller := self._smaller(level, classes, effort)) is None:
             return standing
         # A class that is too small or too faint for the first sample may show in this one.
         cloud, rng, base = (
             self._cloud(level),
-            self._rng(classes, 1000),
-            smaller[:, :, None].repeat(effort.finished // 4 + 1, 2),
+            self._rng(classes, level),
+            smaller[:, :, None].repeat(effort.starts // 12 + 1, 2),
         )
         starts = [cloud.split(base, rng), cloud.outlier(base, rng), *self._matching(level, smaller)]
         grown, log = play(likelihood, starts, self._everyone, 2)
         new = np.flatnonzero(grown.merit > field.merit[field.leading(1)][grown.rows.owner] + SAME_OPTIMUM)
-        if not len(new):
-            return standing
-        origin = np.append(origin, grown.rows.loglik[new])
-        return Standing(Field.joined([field, grown.take(new)]), StartLog.joined([below.log, log]), origin)
+        return standing.joined(grown.take(new), log) if len(new) else standing
 
     def _refine(self, classes: int, standing: Standing) -> tuple[Standing, int | None, float]:
         """Finish the leaders with more quadrature nodes, until yet more would not change the log-likelihood."""
@@ -164,7 +179,7 @@ class Search:
                 finer = Likelihood(self.samples[-1].at_accuracy(accuracy + 1), classes)(rows.theta, rows.owner).loglik
                 error = float(np.abs(finer - rows.loglik)[np.isfinite(rows.loglik)].max(initial=0))
                 if error < max(INTEGRATION_TOLERANCE, 1e-7 * self.problem.subjects):
-                    break
+                    return standing, accuracy, 0.0
         return standing, accuracy, error
 
     def _smaller(self, level: int, classes: int, effort: Effort) -> Array | None:
@@ -182,29 +197,27 @@ class Search:
             return []
         return [Starts("given", self._cloud(level).split(smaller[:, :, None], self._rng(0, 0), apart=0).local)]
 
-    def _starts(
-        self,
-        classes: int,
-        count: int,
-        active: Index,
-        smaller: Array | None,
-        best: Array | None,
-        rng: np.random.Generator,
+    def _fresh(
+        self, classes: int, count: int, active: Index, smaller: Array | None, rng: np.random.Generator
     ) -> list[Starts]:
+        """`count` starts of mixed kinds for each active data set."""
         if count == 0:
             return []
         if classes == 1:
             return [one_class_starts(self.samples[0], rng)]
-        cloud, fifth = self._cloud(0).take(active), count // 5
-        starts = [] if best is None else [cloud.swap(best[:, active, None].repeat(2 * fifth, axis=2), rng)]
-        grown = fifth if best is None else fifth // 2
-        if grown and smaller is not None:
-            base = smaller[:, active, None].repeat(grown, axis=2)
+        cloud, fifth, starts = self._cloud(0).take(active), count // 5, []
+        if fifth and smaller is not None:
+            base = smaller[:, active, None].repeat(fifth, axis=2)
             starts += [cloud.split(base, rng), cloud.outlier(base, rng)]
-        elif grown:
-            starts.append(cloud.outlier(cloud.clusters(classes - 1, grown, rng).local, rng))
-        left = count - sum(one.local.shape[2] for one in starts)
-        return [cloud.clusters(classes, left - left // 2, rng), cloud.subjects(classes, left // 2, rng), *starts]
+        elif fifth:
+            starts.append(cloud.outlier(cloud.clusters(classes - 1, fifth, rng).local, rng))
+        central = (left := count - fifth * len(starts)) // 5
+        shares = {
+            cloud.clusters: -((central - left) // 2),
+            cloud.subjects: (left - central) // 2,
+            cloud.central: central,
+        }
+        return [make(classes, share, rng) for make, share in shares.items() if share] + starts
 
     def _likelihood(self, level: int, classes: int) -> Likelihood:
         if (level, classes) not in self._likelihoods:
@@ -219,14 +232,6 @@ class Search:
 
     def _rng(self, classes: int, turn: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(classes, turn)))
-
-
-def _in_doubt(field: Field, log: StartLog) -> Mask:
-    """(D,): whether the starts that were finished disagree."""
-    elsewhere = (log.kind[log.finished] != "given") & (
-        (field.shortfall > ANOTHER_OPTIMUM) | field.collapsed.any(axis=1)
-    )
-    return np.bincount(field.rows.owner, elsewhere) > 0
 
 
 def _growing_samples(problem: Problem) -> list[Problem]:

@@ -12,7 +12,9 @@ from trajmix.data.formula import quote
 from trajmix.errors import TrajmixError
 from trajmix.inference.wald import require_level
 from trajmix.model.encoding import unobserved
+from trajmix.model.family_response import FamilyResponse
 from trajmix.model.response import Shape
+from trajmix.model.separation import bounded
 from trajmix.model.tables import intervals
 from trajmix.quantity import Quantity
 
@@ -36,6 +38,9 @@ def class_curves(
         return response.means(fit.mixture.local(theta)[number], rows, marginal=marginal)
 
     found = intervals(fit.uncertainty, lambda theta: list(means(theta).values()), level)
+    if isinstance(response, FamilyResponse):
+        sizes, estimates = fit.proportions.to_numpy() * fit.n_subjects, means(fit.mixture.theta[None]).values()
+        found = [bounded(numbers, one.scale, sizes, level) for numbers, one in zip(found, estimates, strict=True)]
     keys = {"class": fit.mixture.index.repeat(len(grid)), "time": np.tile(grid, fit.classes)}
     tables = [
         pd.DataFrame(

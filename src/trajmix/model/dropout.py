@@ -33,14 +33,14 @@ def with_dropout(model: "Specification", panel: Panel, learned: Iterable["Respon
         found.append(rows)
         if outcome.dropout is not None:
             final = waves[outcome.outcome][-1] if waves else _final_wave(outcome, rows)
-            found.append(at_risk(outcome, rows.frame, rows.counts, final))
+            found.append(at_risk(outcome, rows.frame, outcome_values(outcome.outcome, rows.frame), rows.counts, final))
     return replace(panel, rows=tuple(found))
 
 
-def at_risk(model: "Model", frame: pd.DataFrame, counts: Index, final: float) -> Rows:
+def at_risk(model: "Model", frame: pd.DataFrame, values: pd.Series, counts: Index, final: float) -> Rows:
     """The visits after which a subject could drop out. One who misses a wave and comes back has not."""
     subject, offsets, row = np.arange(len(counts)).repeat(counts), offsets_of(counts), np.arange(len(frame))
-    responses, earlier = outcome_values(model.outcome, frame).array, np.maximum(row - 1, offsets[subject])
+    responses, earlier = values.array, np.maximum(row - 1, offsets[subject])
     derived = dict(zip(RESPONSES, (responses, responses.take(earlier)), strict=True))
     exposed = frame[model.wave or model.time].to_numpy() < final
     frame = frame.assign(**derived, **{DROPOUT: (row == offsets[subject + 1] - 1) * 1.0})

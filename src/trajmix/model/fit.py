@@ -1,7 +1,7 @@
 """`Fit`: a fitted model. It holds the results and leaves the work to its neighbours."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from trajmix.arrays import Array, Mask
+from trajmix.data.write import PathLike
 from trajmix.engine.likelihood import Likelihood
 from trajmix.engine.search import Solution, StartLog
 from trajmix.errors import TrajmixError
@@ -24,6 +25,7 @@ from trajmix.model.flags import Flag, flags_of
 from trajmix.model.linkage import Linkage, linkage
 from trajmix.model.mixture import Mixture, numbered
 from trajmix.model.profile import Profile
+from trajmix.model.relabel import Names, relabelled
 from trajmix.model.residual_check import CovarianceCheck, check_covariance
 from trajmix.model.sample import Sample
 from trajmix.model.simulation import simulate
@@ -31,6 +33,8 @@ from trajmix.model.summary import Summary, omissions, summarise
 
 if TYPE_CHECKING:
     from trajmix.model.baseline import Baseline
+    from trajmix.model.bootstrap import Bootstrap
+    from trajmix.model.contrasts import Contrasts
     from trajmix.model.distal import Distal
     from trajmix.model.predictors import Predictors
     from trajmix.model.specification import Specification
@@ -273,7 +277,7 @@ class Fit:
     @cached_property
     def profiles(self) -> tuple[Profile, ...]:
         outcomes = zip(self.mixture.encoding.responses, self.sample.panel.rows, strict=True)
-        return tuple(Profile.learn(response.shape, rows) for response, rows in outcomes)
+        return tuple(Profile.learn(response.shape, rows, self.sample.copies) for response, rows in outcomes)
 
     def curves(
         self,
@@ -316,8 +320,92 @@ class Fit:
         return linkage(self, level)
 
     def predict_proba(self, data: object) -> pd.DataFrame:
-        """The class probabilities of new subjects, by id. One subject with one visit will do."""
+        """The class probabilities of new subjects, by id. One subject with one visit will do.
+
+        Those who lack a covariate or any outcome are listed, with the reason, in the result's `attrs["excluded"]`.
+        """
         return self.mixture.predict_proba(data)
+
+    def log_likelihoods(self, data: object) -> pd.Series:
+        """Each subject's log-likelihood, by id."""
+        panel, problem = self.mixture.subjects(data)
+        return panel.shown(self.mixture.log_likelihoods(problem)[:, None], pd.Index(["loglik"]))["loglik"]
+
+    def forecast(
+        self,
+        data: object = None,
+        times: ArrayLike | None = None,
+        covariates: Mapping[str, Any] | None = None,
+        *,
+        level: float = 0.95,
+        by_class: bool = False,
+    ) -> pd.DataFrame:
+        """Each subject's expected outcome given their visits, from `lower` to `upper`.
+
+        For a normal or log-normal outcome, a measurement lies from `prediction_lower` to `prediction_upper`.
+
+        Args:
+            data: By default the fit's own. Every row is predicted, so add rows without an outcome to forecast them.
+            times: Predict every subject at these instead, with the covariates of their nearest row.
+            covariates: A value, or one for each of `times`, to use instead.
+            level: Of the intervals.
+            by_class: A row for each class, with its probability, rather than their mixture.
+        """
+        from trajmix.model.forecast import forecast
+
+        return forecast(self, data, times, covariates, level, by_class)
+
+    def residuals(self, data: object = None) -> pd.DataFrame:
+        """Each visit: observed, class_curve, fitted (with the random effects) and residual, averaged over classes."""
+        from trajmix.model.forecast import residuals
+
+        return residuals(self, data)
+
+    def relabel(
+        self, names: Names | None = None, *, order: Sequence[Hashable] | None = None, reference: Hashable | None = None
+    ) -> "Fit":
+        """The same fit with its classes reordered, then renamed, and then given a new reference class.
+
+        Args:
+            names: New names by old, such as {1: "stable"}, or a list with one for each class.
+            order: The present names, in the order wanted.
+            reference: The class, by its new name, against which odds of membership are taken.
+        """
+        return self.with_mixture(relabelled(self.mixture, names, order, reference))
+
+    def with_mixture(self, mixture: Mixture) -> "Fit":
+        """With the same parameters under other labels."""
+        other = replace(self, mixture=mixture)
+        vars(other).update({name: vars(self)[name] for name in vars(self).keys() & {"curvature", "uncertainty"}})
+        return other
+
+    def contrasts(
+        self, times: ArrayLike | None = None, covariates: Mapping[str, Any] | None = None, *, level: float = 0.95
+    ) -> "Contrasts":
+        """Wald tests of the differences between classes, in their parameters and in their means at `times`."""
+        from trajmix.model.contrasts import contrasts
+
+        return contrasts(self, times, covariates, level)
+
+    def bootstrap(
+        self,
+        draws: int = 999,
+        *,
+        seed: int = 0,
+        level: float = 0.95,
+        n_jobs: int | None = None,
+        scheduler: str | None = None,
+    ) -> "Bootstrap":
+        """Percentile intervals for the parameters and curves, from resampled subjects or clusters."""
+        from trajmix.model.bootstrap import bootstrap
+
+        return bootstrap(self, draws, seed, level, n_jobs, scheduler)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as JSON, for `tm.load`. The file holds no subject's rows or ids."""
+        from trajmix.model.saving import save
+
+        save(self, path)
 
     def predictors(
         self,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from trajmix.engine.layouts.prior import log_prior
+from trajmix.model.separation import separated
 
 if TYPE_CHECKING:
     from trajmix.model.fit import Fit
@@ -28,7 +29,7 @@ class Flag(NamedTuple):
 
 
 def flags_of(fit: "Fit") -> tuple[Flag, ...]:
-    return (*_search(fit), *_classes(fit), *_boundaries(fit), *_separation(fit))
+    return (*_search(fit), *_classes(fit), *_boundaries(fit), *_separation(fit), *_infinite_curves(fit))
 
 
 def _search(fit: "Fit") -> Iterator[Flag]:
@@ -37,7 +38,13 @@ def _search(fit: "Fit") -> Iterator[Flag]:
             "not converged",
             "The optimiser did not converge, so these are not maximum likelihood estimates. Simplify the model.",
         )
-    elif fit.classes > 1 and fit.search.replications < 2:
+    elif fit.search.integration_error:
+        yield Flag(
+            "inexact integral",
+            "Even the finest quadrature of the random effects moved the log-likelihood by "
+            f"{fit.search.integration_error:.2g}, as happens when their variance is huge. Use fewer random effects.",
+        )
+    if fit.search.converged and fit.classes > 1 and fit.search.replications < 2:
         yield Flag(
             "not replicated",
             f"Only one of {fit.search.starts} starts reached this optimum, so a better one may exist. Try more starts; "
@@ -48,8 +55,11 @@ def _search(fit: "Fit") -> Iterator[Flag]:
 def _classes(fit: "Fit") -> Iterator[Flag]:
     order, labels = list(fit.mixture.order), fit.mixture.labels
     sizes, collapsed = fit.search.sizes[order], fit.search.collapsed[order]
-    for label, size, has_collapsed in zip(labels, sizes, collapsed, strict=True):
-        if size < EMPTY:
+    pooled = np.min([term.pooled(fit.search.sizes) for term in fit.sample.problem.terms], axis=0)[order]
+    for label, size, in_outcomes, has_collapsed in zip(labels, sizes, pooled, collapsed, strict=True):
+        if size < EMPTY <= in_outcomes:
+            yield Flag("boundary", f"No subject has the pair of classes {label}, so it has no standard error.")
+        elif size < EMPTY:
             yield Flag("empty class", f"Class {label} is empty, so the data support fewer classes.")
         elif has_collapsed:
             yield Flag(
@@ -86,6 +96,18 @@ def _boundaries(fit: "Fit") -> Iterator[Flag]:
             f"On the boundary of what is possible: {listed}. Such an estimate has no standard error, and the others' "
             "treat it as known. A simpler model may fit as well.",
         )
+
+
+def _infinite_curves(fit: "Fit") -> Iterator[Flag]:
+    occupied = fit.search.sizes[list(fit.mixture.order)] >= EMPTY
+    for outcome, at in zip(fit.model.outcomes, separated(fit) & occupied, strict=True):
+        if at.any():
+            yield Flag(
+                "separation",
+                f'Separation in class {", ".join(map(str, fit.mixture.index[at]))}: some probability or rate of '
+                f'"{outcome.outcome}" is on the boundary of its range, so the terms behind it are infinite and have '
+                "no standard errors. The curves and the classification can still be used.",
+            )
 
 
 def _separation(fit: "Fit") -> Iterator[Flag]:

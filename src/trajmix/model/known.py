@@ -28,6 +28,18 @@ def known_classes(column: pd.Series) -> tuple[tuple[Level, ...], Index]:
     return labels, np.array([*map(labels.index, seen), -1])[codes]
 
 
+def known_places(column: pd.Series, labels: tuple[Level, ...]) -> Index:
+    """The same for new subjects, among the labels of a fit."""
+    codes, values = pd.factorize(column)
+    seen = list(map(as_level, values))
+    if unseen := [label for label in seen if label not in labels]:
+        raise TrajmixError(
+            f'"{column.name}" has the value {unseen[0]!r}, which is not among the known classes of the fit '
+            f"({listing(labels)}). Recode it, or leave it empty."
+        )
+    return np.array([*map(labels.index, seen), -1])[codes]
+
+
 def require_all_known(known: tuple[Level, ...], column: str | None, classes: int) -> None:
     if len(known) > classes:
         raise TrajmixError(

@@ -79,7 +79,7 @@ class OrdinalResponse(LabelResponse):
 
 @dataclass(frozen=True, eq=False)
 class CategoricalResponse(LabelResponse):
-    """With free probabilities at each wave, as in latent class analysis, each wave has only the categories seen there."""
+    """With free probabilities at each wave, as in LCA, each wave has only the categories seen there."""
 
     at_waves: Array | None = None  # (waves, m) the curve's design, if it frees every wave and has no other term
     present: Mask | None = None  # (waves, categories)

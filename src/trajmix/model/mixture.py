@@ -1,23 +1,31 @@
 """A model with values for its parameters. It holds no subject's data."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from trajmix.arrays import Array
+from trajmix.arrays import Array, Index
 from trajmix.data.formula import columns_of
-from trajmix.data.frames import quoted
+from trajmix.data.frames import as_frame, matching_columns, quoted
+from trajmix.data.panel import Panel
 from trajmix.engine.likelihood import Likelihood
+from trajmix.engine.observations import Observations
 from trajmix.engine.problem import Problem
 from trajmix.engine.tying import Tying
 from trajmix.errors import TrajmixError
+from trajmix.model.dropout import with_dropout
 from trajmix.model.encoding import Encoding
-from trajmix.model.known import class_labels
+from trajmix.model.known import class_labels, known_places
+from trajmix.model.response import Response
 from trajmix.model.sample import panel_of
 from trajmix.quantity import Quantity
+
+if TYPE_CHECKING:
+    from trajmix.model.model import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +67,11 @@ class Mixture:
         with np.errstate(all="ignore"):
             # A class's own formula is found by its place in the engine's order, so describe first and reorder after.
             *outcomes, _ = replace(self, order=tuple(range(self.classes))).local(theta)
-            found: list[tuple[str | None, Quantity]] = [
-                (response.shape.model.outcome, quantity.take(self.order))
-                for response, local in zip(self.encoding.responses, outcomes, strict=True)
-                for quantity in response.describe(local)
-            ]
+            found: list[tuple[str | None, Quantity]] = []
+            for response, term, local in zip(self.encoding.responses, self.encoding.terms, outcomes, strict=True):
+                _, first, group = np.unique(term.groups or range(self.classes), return_index=True, return_inverse=True)
+                places = group[list(self.order)].tolist()
+                found += [(response.shape.model.outcome, one.take(places)) for one in response.describe(local[first])]
         prior = self.local(theta)[-1]
         log_odds = (prior - prior[self.reference]) @ self.encoding.membership.basis.loadings.T
         log_odds[self.reference] = np.nan
@@ -77,10 +85,30 @@ class Mixture:
         )
 
     def predict_proba(self, data: object) -> pd.DataFrame:
+        panel, problem = self.subjects(data)
+        return with_excluded(panel.shown(self.posterior(problem), self.index), panel)
+
+    def log_likelihoods(self, problem: Problem) -> Array:
+        """(n,), on the outcomes' own scales."""
+        outcomes = zip(self.encoding.responses, problem.observations, strict=True)
+        each = Likelihood(problem, self.classes).contributions(self.theta[None], np.zeros(1, np.intp))[0]
+        return each + sum(response.jacobian(rows) for response, rows in outcomes)
+
+    def subjects(self, data: object) -> tuple[Panel, Problem]:
+        """New data, coded as at the fit. They need no weights or clusters, and known classes count where given."""
         model = self.encoding.model
-        needed = {name: model.subject_columns[name] for name in columns_of(model.membership)}
-        panel = panel_of(model, data, needed)
-        return panel.shown(self.posterior(self.encoding.encode(panel)), self.index)
+        frame = as_frame(data, id=model.id, time=model.outcomes[0].time, outcome=model.outcomes[0].needs.outcome[0])
+        known = [model.known_class] if model.known_class and matching_columns(frame.columns, model.known_class) else []
+        needed = {name: model.subject_columns[name] for name in (*columns_of(model.membership), *known)}
+        panel = with_dropout(model, panel_of(model, frame, needed), self.encoding.responses)
+        problem = self.encoding.encode(panel)
+        return panel, replace(problem, known=known_places(panel.subjects[known[0]], self.encoding.known)) if known else problem
+
+
+def with_excluded(table: pd.DataFrame, panel: Panel) -> pd.DataFrame:
+    """`attrs["excluded"]` gives the reason, by id, for each subject who could not be used."""
+    table.attrs = {"excluded": panel.excluded.to_dict()}
+    return table
 
 
 def numbered(encoding: Encoding, theta: Array, classes: int, problem: Problem) -> Mixture:
@@ -91,15 +119,21 @@ def numbered(encoding: Encoding, theta: Array, classes: int, problem: Problem) -
     mixture = Mixture(encoding, theta, tuple(range(classes)), class_labels(encoding.known, classes))
     if problem.known is not None or any(term.groups for term in problem.terms):
         return mixture
-    some = np.unique(np.linspace(0, problem.subjects - 1, min(problem.subjects, 1000)).astype(np.intp))
-    means = encoding.responses[0].means(
-        mixture.local(theta[None])[0], problem.observations[0].take(some), marginal=False
-    )
+    local, outcomes = mixture.local(theta[None])[0], encoding.model.outcomes
+    order = curve_order(encoding.responses[0], problem.observations[0], local, outcomes)
+    return replace(mixture, order=tuple(order.tolist()))
+
+
+def curve_order(response: Response, rows: Observations, local: Array, outcomes: Sequence["Model"]) -> Index:
+    """The classes (K, 1, size) from the lowest mean curve to the highest, among those alike in `outcomes`' formulas."""
+    classes, seen = len(local), np.flatnonzero(rows.counts)
+    some = seen[np.unique(np.linspace(0, len(seen) - 1, min(len(seen), 1000)).astype(np.intp))]
+    means = response.means(local, rows.take(some), marginal=False)
     level = sum(rank * quantity.value[:, 0].sum(axis=1) for rank, quantity in enumerate(means.values(), 1))
-    curves = [outcome.curves for outcome in encoding.model.outcomes]
+    curves = [outcome.curves for outcome in outcomes]
     forms = [tuple(own[number % len(own)] for own in curves) for number in range(classes)]
     order = np.arange(classes)
     for form in set(forms):
         alike = np.array([number for number in range(classes) if forms[number] == form])
         order[alike] = alike[np.argsort(np.asarray(level)[alike], kind="stable")]
-    return replace(mixture, order=tuple(order.tolist()))
+    return order

@@ -59,10 +59,11 @@ class Sample:
     def require_room_for(self, classes: int) -> None:
         check_limit(classes, MAX_CLASSES, "classes", "Ask for fewer.")
         require_all_known(self.encoding.known, self.encoding.model.known_class, classes)
-        for outcome in self.encoding.model.outcomes:
-            if not isinstance(outcome.formula, str) and len(outcome.formulas) != classes:
+        for outcome, term in zip(self.encoding.model.outcomes, self.problem.terms, strict=True):
+            own = classes if term.groups is None else max(term.groups) + 1
+            if not isinstance(outcome.formula, str) and len(outcome.formulas) != own:
                 raise TrajmixError(
-                    f"The model has {len(outcome.formulas)} formulas, one for each class, but classes={classes}. "
+                    f"The model has {len(outcome.formulas)} formulas, one for each class, but classes={own}. "
                     "Make them agree, or give one formula as text."
                 )
         parameters = self.encoding.tying(classes).size

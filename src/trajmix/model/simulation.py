@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +10,11 @@ import pandas as pd
 
 from trajmix.arrays import Array
 from trajmix.data.formula import columns_of, quote
+from trajmix.data.limits import MAX_ROWS, check_limit
+from trajmix.data.segments import offsets_of, rows_of
+from trajmix.inference.uncertainty import SamplingDesign
+from trajmix.model.sample import Sample
+from trajmix.model.redraw import redrawn
 
 if TYPE_CHECKING:
     from trajmix.model.fit import Fit
@@ -23,22 +29,45 @@ UNDO: dict[str, Callable[[Array], Array]] = {
 
 
 def simulate(fit: "Fit", seed: int) -> pd.DataFrame:
-    sample, mixture = fit.sample, fit.mixture
-    problem, classes = sample.problem.simulate(
-        mixture.tying.local(mixture.theta[None])[:, 0], np.random.default_rng(seed)
-    )
+    sample, mixture = one_by_one(fit.sample), fit.mixture
+    local, everyone = mixture.tying.local(mixture.theta[None])[:, 0], np.arange(sample.problem.subjects)
+    problem, classes, visits = redrawn(sample, everyone, local, np.random.default_rng(seed))
     labels = mixture.index[np.argsort(mixture.order)[classes[0]]]
     frames = []
-    for response, rows, drawn in zip(sample.encoding.responses, sample.panel.rows, problem.observations, strict=True):
+    for response, frame, drawn in zip(sample.encoding.responses, visits, problem.observations, strict=True):
+        if response.shape.model not in fit.model.measured:  # dropout shows in the visits that are absent
+            continue
         outcome = response.shape.model.outcome
         name, values = as_column(outcome, response.decode(drawn.y[0], drawn))
-        by_subject = sample.panel.subjects.assign(**{TRUE_CLASS: labels}).take(drawn.subject).set_axis(rows.frame.index)
-        others = [column for one in fit.model.outcomes for column in one.needs.outcome]
-        frames.append(rows.frame.drop(columns=others).assign(**{name: values}, **by_subject))
+        by_subject = sample.panel.subjects.assign(**{TRUE_CLASS: labels}).take(drawn.subject).set_axis(frame.index)
+        others = [column for one in fit.model.measured for column in one.needs.outcome]
+        frames.append(frame.drop(columns=others).assign(**{name: values}, **by_subject))
     together = frames[0]
     for frame in frames[1:]:
         together = together.combine_first(frame)
+    if together.index.min() < 0:  # visits were added
+        return together.sort_values([fit.model.id, fit.model.outcomes[0].time], ignore_index=True)
     return together.sort_index().reset_index(drop=True)
+
+
+def one_by_one(sample: Sample) -> Sample:
+    """With a subject of frequency 2 as two subjects, "A#1" and "A#2", who can then draw different outcomes."""
+    model, panel = sample.encoding.model, sample.panel
+    if model.frequency is None:
+        return sample
+    check_limit(sample.n_observations, MAX_ROWS, "simulated rows", "Scale the frequencies down.")
+    copies = sample.copies.astype(np.intp)
+    source = np.arange(len(copies)).repeat(copies)
+    copy = np.arange(len(source)) - offsets_of(copies)[source]
+    ids = panel.ids[source].astype(str) + "#" + pd.Index(copy + 1).astype(str)
+    length, expanded = max(int(rows.frame.index.max()) for rows in panel.rows) + 1, []
+    for rows in panel.rows:
+        counts, frame = rows.counts[source], rows.frame.take(rows_of(offsets_of(rows.counts), source))
+        frame = frame.assign(**{model.id: ids.repeat(counts)}).set_axis(frame.index + length * copy.repeat(counts))
+        expanded.append(replace(rows, frame=frame, counts=counts))
+    subjects = panel.subjects.take(source).assign(**{model.frequency: 1.0}).reset_index(drop=True)
+    panel = replace(panel, ids=ids, by_id=ids.argsort(), subjects=subjects, rows=tuple(expanded))
+    return replace(sample, panel=panel, problem=replace(sample.problem.take(source), weights=None), design=SamplingDesign())
 
 
 def as_column(outcome: str, values: Any) -> tuple[str, Any]:

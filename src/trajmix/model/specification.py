@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, get_args
 
 from trajmix.data.formula import columns_of
-from trajmix.engine.search import Effort, Search
+from trajmix.engine.search import Effort, Search, Solution
 from trajmix.errors import TrajmixError
 from trajmix.inference.uncertainty import Errors
 from trajmix.model.fit import Fit
@@ -81,7 +81,7 @@ class Specification(ABC):
             data: Long data, with one row for each visit. It is never changed.
             classes: The number of latent classes.
             seed: Seeds the random starts.
-            starts: How many starts to try. By default, 60, and 240 once several optima have appeared.
+            starts: How many starts to try. By default 80, and over 240 once several optima have appeared.
             se: "robust" for sandwich standard errors, or "observed" for the observed information.
         """
         require_count("classes", classes, 1)
@@ -93,7 +93,10 @@ class Specification(ABC):
         if se == "observed" and sample.design.is_complex:
             raise TrajmixError('With sampling weights or clusters, only the sandwich is valid. Use se="robust".')
         sample.require_room_for(classes)
-        return Fit.of(sample, Search(sample.problem, seed).best(classes, Effort.of(starts)), seed=seed, se=se)
+        return Fit.of(sample, self.solve(sample, classes, seed, Effort.of(starts)), seed=seed, se=se)
+
+    def solve(self, sample: Sample, classes: int, seed: int, effort: Effort) -> Solution:
+        return Search(sample.problem, seed).best(classes, effort)
 
 
 def require_count(name: str, value: object, least: int, most: float = float("inf")) -> None:

@@ -1,6 +1,6 @@
 """Estimates with their standard errors and intervals, as data frames."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,8 +61,11 @@ def shares(mixture: Mixture, design: Array, theta: Array) -> Array:
     return np.exp(log_prior(mixture.local(theta)[-1], rows.T[None]))
 
 
-def proportion_table(fit: "Fit") -> pd.DataFrame:
-    """The mean prior probabilities. With covariates, their errors include the sampling of those covariates."""
+def proportion_errors(fit: "Fit") -> tuple[Array, Callable[[Array], Array]]:
+    """The mean prior probabilities, and a function for the standard errors of combinations (K, a) of them.
+
+    With covariates, the errors include the sampling of those covariates.
+    """
     design, weights = fit.sample.problem.membership, fit.sample.problem.weights_or_ones[0]
 
     def mean(theta: Array) -> Array:
@@ -71,9 +74,20 @@ def proportion_table(fit: "Fit") -> pd.DataFrame:
 
     estimate, jacobian = fit.uncertainty.jacobian(mean)
     spread = shares(fit.mixture, design, fit.mixture.theta[None])[:, 0] - estimate[:, None]
-    sampled = (
-        np.diag(fit.sample.design.variance(np.broadcast_to(spread, (fit.classes, len(design))))) / weights.sum() ** 2
-    )
-    found = interval(estimate, np.sqrt(fit.uncertainty.errors(jacobian) ** 2 + sampled), PROBABILITY)
-    columns = {"outcome": None, "part": "proportion", "class": fit.mixture.labels, "term": "proportion"}
-    return pd.DataFrame({**columns, **found._asdict(), "p": np.nan, "shared": False})
+    sampled = fit.sample.design.variance(np.broadcast_to(spread, (fit.classes, len(design)))) / weights.sum() ** 2
+
+    def errors(slopes: Array) -> Array:
+        return np.sqrt(fit.uncertainty.errors(jacobian @ slopes) ** 2 + np.diag(slopes.T @ sampled @ slopes).clip(0))
+
+    return estimate, errors
+
+
+def proportion_table(fit: "Fit") -> pd.DataFrame:
+    estimate, errors = proportion_errors(fit)
+    found = interval(estimate, errors(np.eye(fit.classes)), PROBABILITY)
+    return proportion_rows(fit.mixture, found._asdict())
+
+
+def proportion_rows(mixture: Mixture, numbers: Mapping[str, Array]) -> pd.DataFrame:
+    columns = {"outcome": None, "part": "proportion", "class": mixture.labels, "term": "proportion"}
+    return pd.DataFrame({**columns, **numbers, "p": np.nan, "shared": False})

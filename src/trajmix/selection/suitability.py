@@ -1,4 +1,4 @@
-"""Whether an outcome plainly does not suit the normal distribution, whose classes would then be artefacts of its shape."""
+"""Whether an outcome plainly does not suit the Gaussian family, whose classes would be artefacts of its shape."""
 
 from typing import NamedTuple
 

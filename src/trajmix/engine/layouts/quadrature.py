@@ -26,6 +26,14 @@ class Quadrature(Rows):
         self.columns = slice(-len(random.parts), None)
         self.unit = float(standardisation.unit[0])
 
+    def loading(self, natural: Array, design: Array) -> Array:
+        """L'z, (q, K, b, rows), for a design (q, rows)."""
+        return np.einsum("kbij,ir->jkbr", self.random.root(natural[..., self.columns]), design)
+
+    def integral(self, run: Run, natural: Array) -> Integral:
+        integrand = Integrand(run, run.points.linear(natural), self.loading(natural, run.random), self.unit)
+        return Integral(integrand, self.rule)
+
     def begin(self, local: Array, owner: Index, want: Want) -> "QuadraturePass":
         return QuadraturePass(self, local, owner, want)
 
@@ -35,8 +43,7 @@ class QuadraturePass(RowsPass):
 
     def evaluate(self, run: Run, natural: Array, batch: slice) -> tuple[Array, Absorb]:
         random, columns = self.layout.random, self.layout.columns
-        loading = np.einsum("kbij,ir->jkbr", random.root(natural[..., columns]), run.random)
-        integral = Integral(Integrand(run, run.points.linear(natural), loading, self.layout.unit), self.layout.rule)
+        integral = self.layout.integral(run, natural)
 
         def absorb(posterior: Array) -> None:
             weight, gradient = run.by_row(posterior), self.tally.gradient[:, batch]

@@ -1,0 +1,48 @@
+"""Curves that run off to infinity, because a class's outcomes all lie at one end of their range."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from trajmix.arrays import Array, Mask
+from trajmix.engine.independent import Independent
+from trajmix.engine.layout import Want
+from trajmix.inference.uncertainty import Interval
+from trajmix.quantity import Scale
+
+if TYPE_CHECKING:
+    from trajmix.model.fit import Fit
+
+AT_LIMIT = 1e-3  # of the range
+UNDETERMINED = 5e-3  # information on the standardised scale, where a rare event that was seen once gives about 1
+
+
+def separated(fit: "Fit") -> Mask:
+    """(outcomes, K), in the fit's order: whether some combination of a class's terms has no information left."""
+    terms, tying = fit.sample.problem.terms, fit.mixture.tying
+    found = np.zeros((len(terms), fit.classes), bool)
+    if not any(isinstance(term.density, Independent) for term in terms):
+        return found
+    information = fit.curvature.likelihood(fit.mixture.theta[None], np.zeros(1, np.intp), Want.INFORMATION).information
+    amounts, directions = np.linalg.eigh(np.nan_to_num(information[0]))
+    involved = (tying.local(directions.T[amounts < UNDETERMINED]) ** 2).sum(axis=1)  # (K, size)
+    for number, (term, where) in enumerate(zip(terms, tying.terms, strict=False)):
+        linear = [True] * term.curve_size + [part == "inflation" for part in term.density.parts]
+        found[number] = isinstance(term.density, Independent) and involved[:, where] @ linear > 0.1
+    return found[:, list(fit.mixture.order)]
+
+
+def bounded(found: Interval, scale: Scale, sizes: Array, level: float) -> Interval:
+    """Fill in the intervals (K, times) of a bounded mean where Wald's do not exist. `sizes` (K,) are the classes'.
+
+    At a limit, the interval is the exact one for an event that none of the class's subjects had. Elsewhere, it is
+    the whole range.
+    """
+    lowest, highest = (scale.inverse(np.array(end)) for end in (-np.inf, np.inf))
+    width = np.where(np.isfinite(highest - lowest), highest - lowest, 1)
+    margin = -width * np.expm1(np.log((1 - level) / 2) / sizes[:, None].clip(1))
+    low, high = found.estimate - lowest < AT_LIMIT * width, highest - found.estimate < AT_LIMIT * width
+    missing = ~np.isfinite(found.lower + found.upper) & (low | high | np.isfinite(highest - lowest))
+    lower = np.where(high, np.minimum(highest - margin, found.estimate), lowest)
+    upper = np.where(low, np.maximum(lowest + margin, found.estimate), highest)
+    return found._replace(lower=np.where(missing, lower, found.lower), upper=np.where(missing, upper, found.upper))
