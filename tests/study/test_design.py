@@ -69,6 +69,8 @@ def test_every_fault_is_reported_at_once_by_key(tmp_path):
         ({"sample": {"subjects": 5}}, "models.true model", "cannot support"),
         ({"sample": {"jitter": 0.3}, "models": {"a": {"correlation": "ar1"}}}, "models.a", "own visit times"),
         ({"models": {"a": {"formula": "y ~ __import__('os')"}}}, "models.a", "__import__"),
+        ({"sample": {"covariates": {"time": {"mean": 1}}}}, "sample.covariates", "another name"),
+        ({"population": {"parameters": {"coefficients": [0, 1]}}}, "population.parameters.coefficients", '"time"'),
         ({"models": {"a": 3}}, "models.a", "table"),
         ({"analysis": {"align": "slope"}}, "analysis.align", '"time"'),
         ({"population": {"fitted": "absent.json"}}, "population.fitted", "absent.json"),

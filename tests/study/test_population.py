@@ -61,6 +61,16 @@ def test_data_have_the_stated_means_and_covariances(options, stated, covariances
         assert np.abs(np.cov(white) - np.eye(4)).max() < 4.5 * (2 / len(y)) ** 0.5
 
 
+def test_calendar_years_and_times_that_look_like_codes_are_ordinary():
+    shift = np.array([[1, -2000], [0, 1]])
+    growth = model(random="1 + t")
+    early = tm.Population(growth, coefficients=LINES, sd=1, random_covariance=G)
+    late = tm.Population(growth, coefficients=LINES @ shift.T, sd=1, random_covariance=shift @ G @ shift.T)
+    spreads = [np.cov(by_class(one.simulate(20_000, times=TIMES + at))[0].T) for one, at in [(early, 0), (late, 2000)]]
+    assert spreads[1] == pytest.approx(spreads[0], abs=0.4)
+    assert growth.fit(early.simulate(50, times=[0, 1, 2, 99]), 1).n_observations == 200
+
+
 def test_each_class_may_have_its_own_formula():
     population = tm.Population(model(["y ~ 1", "y ~ 1 + t + I(t**2)"]), coefficients=[[5], [1, 2, -0.5]], sd=1e-6)
     flat, bent = by_class(population.simulate(20, times=TIMES))
@@ -103,6 +113,8 @@ def test_a_fit_is_a_population_with_its_own_class_names():
     ("options", "stated", "message"),
     [
         ({"correlation": "cs"}, {"sd": 1, "correlation": -0.34}, "correlation: .*not give a positive definite"),
+        ({"correlation": "cs"}, {"sd": 1, "correlation": -1 / 3}, "not give a positive definite"),
+        ({"correlation": "toeplitz"}, {"sd": 1, "correlation": [[0.5, -0.5, -1 + 1e-15]]}, "positive definite"),
         ({"correlation": "toeplitz"}, {"sd": 1, "correlation": [[0.9, 0, 0]]}, "not give a positive definite"),
         ({"correlation": "ar1"}, {"sd": 1, "correlation": 1}, "correlation: .*not positive definite"),
         ({"random": "1 + t"}, {"sd": 1, "random_covariance": [[1, 2], [2, 1]]}, "not positive definite"),

@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import Field, PositiveFloat
 
 from trajmix.arrays import Array, Index
+from trajmix.data.codes import declare, suspect_codes
 from trajmix.data.formula import columns_of
 from trajmix.data.frames import quoted
 from trajmix.data.limits import MAX_CLASSES
@@ -26,9 +27,9 @@ from trajmix.model.response import Table
 from trajmix.model.simulation import TRUE_CLASS, as_column
 from trajmix.model.specification import Specification, require_count
 from trajmix.model.tables import shares
-from trajmix.study.cohort import Cohort, require_sum_of_one
+from trajmix.study.cohort import WAVE, Cohort, require_sum_of_one
 from trajmix.study.faults import Faults, Section
-from trajmix.study.stated import solve
+from trajmix.study.stated import MATRICES, solve
 
 TEMPLATE_ROWS = 5000  # of the visits on which a stated model learns its levels and knots
 CENSUS_SUBJECTS = 200_000  # over whom class shares that depend on covariates are averaged
@@ -86,7 +87,7 @@ class Population:
         template = cohort.resized(max(50, TEMPLATE_ROWS // len(cohort.schedule)))
         visits = template.visits(self.model, np.random.default_rng(0))
         with faults.under("sample.covariates"):
-            _require_columns(self.model, visits)
+            _require_columns(self.model, cohort, visits)
         if mixture is None:
             with faults.under("population.parameters"):
                 mixture = self._solved(None if faults.found else visits)
@@ -109,7 +110,7 @@ class Population:
         if visits is not None:
             with faults.under(""):
                 outcomes = {one.needs.outcome[0]: _stand_in(one, len(visits)) for one in self.model.outcomes}
-                sample = self.model.sample(visits.assign(**outcomes))
+                sample = self.model.sample(_without_codes(visits.assign(**outcomes)))
                 sample.require_room_for(classes)
                 mixture = solve(sample.encoding, neutral_parameters(sample.problem)[0], classes, rest)
         faults.raise_any()
@@ -127,9 +128,7 @@ def _number_of_classes(parameters: Mapping[str, Any]) -> int:
     """A list has an entry for each class, or one for all. The coefficients decide, where there are any."""
     if isinstance(rows := parameters.get("coefficients"), Sequence | np.ndarray):
         return max(1, len(rows))
-    lists = [
-        one for name, one in parameters.items() if np.iterable(one) and not name.endswith(("matrix", "covariance"))
-    ]
+    lists = [one for name, one in parameters.items() if np.iterable(one) and name not in MATRICES]
     return max([1, *(_number_of_classes(one) if isinstance(one, Mapping) else len(list(one)) for one in lists)])
 
 
@@ -147,7 +146,17 @@ def _stand_in(model: Model, rows: int) -> Any:
     return lower + (upper - lower) * rng.uniform(0.1, 0.9, rows)
 
 
-def _require_columns(model: Specification, visits: pd.DataFrame) -> None:
+def _without_codes(frame: pd.DataFrame) -> pd.DataFrame:
+    """In simulated data, 99 is never a code for a missing value."""
+    numbers = (column.to_numpy(float) for _, column in frame.items() if column.dtype.kind in "if")
+    codes = [code for values in numbers for code in suspect_codes(values)]
+    return declare(frame, keep=codes) if codes else frame
+
+
+def _require_columns(model: Specification, cohort: Cohort, visits: pd.DataFrame) -> None:
+    made = [(one.id, one.time, one.wave or WAVE, TRUE_CLASS, *one.needs.outcome) for one in model.outcomes]
+    if taken := [name for name in cohort.covariates if any(name in own for own in made)]:
+        raise TrajmixError(f"The data have {quoted(taken)} already. Give the covariate another name.")
     needed = [*(name for one in model.outcomes for name in one.needs.covariates), *columns_of(model.membership)]
     if lacking := [name for name in dict.fromkeys(needed) if name not in visits]:
         raise TrajmixError(
@@ -189,7 +198,7 @@ class Draws:
     def data(self, number: int) -> pd.DataFrame:
         outcomes = self.take(range(number, number + 1)).outcomes.set_axis(self.visits.index)
         true = self.labels[self.classes[number]].repeat(len(self.visits) // self.classes.shape[1])
-        return pd.concat([self.visits, outcomes], axis=1).assign(**{TRUE_CLASS: true})
+        return _without_codes(pd.concat([self.visits, outcomes], axis=1).assign(**{TRUE_CLASS: true}))
 
 
 @dataclass(frozen=True, eq=False)

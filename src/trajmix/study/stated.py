@@ -10,20 +10,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import null_space
-from scipy.optimize import least_squares
 
 from trajmix.arrays import Array, Mask
 from trajmix.data.frames import quoted
 from trajmix.errors import TrajmixError
 from trajmix.model.encoding import Encoding
 from trajmix.model.mixture import Mixture
-from trajmix.quantity import Quantity
+from trajmix.quantity import CORRELATION
 from trajmix.study.faults import Faults, unknown
 
-STEP = 1e-6
-SOLVED = 1e-7
+STEP = 1e-5
+SOLVED = 1e-8
+SINGULAR = 1e-8
+MOST_STEPS = 120  # a parameter grows by half in each
+MATRICES = ("correlation_matrix", "random_covariance")
 COVARIANCE_PARTS = ("variance", "correlation", "random")
 NOT_POSITIVE_DEFINITE = "These values do not give a positive definite covariance. Use weaker correlations."
+NOT_POSSIBLE = "The model cannot take these values together."
 
 
 class Claim(NamedTuple):
@@ -49,8 +52,9 @@ def solve(encoding: Encoding, start: Array, classes: int, parameters: Mapping[st
         faults.add("", f"No value is given for {quoted(system.names(missing), 12)}.")
     theta, unmet = system.solve(claims)
     for claim in unmet:
-        covariance = system.quantities[claim.which[0]].part in COVARIANCE_PARTS
-        faults.add(claim.key, NOT_POSITIVE_DEFINITE if covariance else "The model cannot take these values together.")
+        # A matrix has been found positive definite already: it fails only if the model ties its entries.
+        covariance = system.quantities[claim.which[0]].part in COVARIANCE_PARTS and not claim.key.endswith(MATRICES)
+        faults.add(claim.key, NOT_POSITIVE_DEFINITE if covariance else NOT_POSSIBLE)
     faults.raise_any()
     return Mixture(encoding, theta, system.mixture.order, system.mixture.labels)
 
@@ -93,7 +97,7 @@ class _System:
         parts: dict[str, list[int]] = {}
         for index in own:
             parts.setdefault(self.quantities[index].part, []).append(index)
-        random = [index for index in parts.pop("random", []) if not self._name(index).startswith("covariance")]
+        random = [index for index in parts.pop("random", []) if not self._name(index).startswith("correlation")]
         keys = {self._name(index): [index] for index in own} | parts
         keys |= {alias: parts[part] for alias, part in _ALIASES.items() if part in parts}
         if "sd" in keys and not all("variance" in name for name in self.names(keys["sd"])):
@@ -118,7 +122,8 @@ class _System:
             own = [index for index, present in zip(which, exists[:, number], strict=True) if present]
             if not own and len(rows) > 1 and row.any():
                 raise TrajmixError(f"Class {number + 1} lacks this term, or is its reference. Give it zero.")
-            if own and row.shape not in ((), (len(own),)):
+            alike = not row.ndim and (len(own) == 1 or self.quantities[which[0]].part in COVARIANCE_PARTS)
+            if own and not alike and row.shape != (len(own),):
                 raise TrajmixError(f"Class {number + 1} needs a value for each of {quoted(self.names(own), 12)}.")
             found[exists[:, number], number] = row if own else []
         return found
@@ -126,25 +131,26 @@ class _System:
     def checked(self, claim: Claim) -> Claim:
         for index, values in zip(claim.which, claim.values, strict=True):
             quantity, exists = self.quantities[index], self.exists[index]
-            if not np.isfinite(_forward(quantity, values[exists])).all():
-                with np.errstate(all="ignore"):
-                    low, high = np.sort(quantity.scale.inverse(np.array([-np.inf, np.inf])))
+            with np.errstate(all="ignore"):
+                low, high = np.sort(quantity.scale.inverse(np.array([-np.inf, np.inf])))
+            if ((values <= low) | (values >= high)).any():
                 why = ", or the covariance is not positive definite" * (quantity.part in COVARIANCE_PARTS)
                 raise TrajmixError(f'"{quantity.name}" must lie strictly between {low:g} and {high:g}{why}.')
-            if exists.sum() > 1 and np.ptp(self.generic[index, exists]) < 1e-12 and np.ptp(values[exists]) > 0:
+            if _are_alike(self.generic[index, exists]) and not _are_alike(values[exists]):
                 remedy = f', or add "{quantity.part}" to by_class' * (quantity.part != "common")
                 raise TrajmixError(f'The model\'s classes share "{quantity.name}". Give one value{remedy}.')
         return claim
 
     def values(self, theta: Array) -> Array:
-        """(quantities, K, B), on scales that span the real line."""
-        return np.array([_forward(one, one.value) for _, one in self.mixture.describe(theta)])
+        """(quantities, K, B)"""
+        return np.array([one.value for _, one in self.mixture.describe(theta)])
 
     def slopes(self, theta: Array) -> Array:
         """(quantities, K, p)"""
-        nudges = STEP * np.eye(len(theta))
-        with np.errstate(invalid="ignore"):
-            return np.nan_to_num(self.values(theta + nudges) - self.values(theta - nudges)) / (2 * STEP)
+        steps = STEP * (1 + np.abs(theta))
+        up, down = np.split(self.values(theta + np.vstack([np.diag(steps), -np.diag(steps)])), 2, axis=-1)
+        with np.errstate(all="ignore"):
+            return np.nan_to_num((up - down) / (2 * steps), posinf=0, neginf=0)
 
     def undetermined(self, named: list[int]) -> list[int]:
         """The quantities that can still move when the named ones are held."""
@@ -156,45 +162,49 @@ class _System:
 
     def solve(self, claims: list[Claim]) -> tuple[Array, list[Claim]]:
         """The free parameters, and the claims that they do not meet."""
-        target = np.full(self.exists.shape, np.nan)
+        target, theta = np.full(self.exists.shape, np.nan), self.start
         for claim in claims:
-            for index, values in zip(claim.which, claim.values, strict=True):
-                target[index] = _forward(self.quantities[index], values)
-        stated, size = ~np.isnan(target), np.maximum(1, np.abs(np.nan_to_num(target)).max(axis=1, keepdims=True))
-
-        def gaps(theta: Array) -> Array:
-            return np.where(stated, (self.values(theta[None])[..., 0] - target) / size, 0)
-
-        theta = self.start
-        # One part at a time, so that a part with no solution cannot keep the others from theirs.
-        for part in [*dict.fromkeys(one.part for one in self.quantities), None]:
-            rows = stated & np.array([part in (one.part, None) for one in self.quantities])[:, None]
-            if rows.any():
-                theta = _least_squares(gaps, lambda theta: self.slopes(theta) / size[..., None], rows, theta)
-        unmet = ~(np.abs(gaps(theta)).max(axis=1) < SOLVED)
+            target[claim.which] = claim.values
+        # One part at a time, so that a part with no solution cannot keep the others from theirs; then all together.
+        parts = np.array([one.part for one in self.quantities])[:, None]
+        for part in np.unique(parts):
+            theta = self._approach(np.where(parts == part, target, np.nan), theta)
+        if not self._unmet(target, together := self._approach(target, theta)).any():
+            return together, []
+        unmet = self._unmet(target, theta)
         return theta, [claim for claim in claims if unmet[claim.which].any()]
 
+    def _approach(self, target: Array, theta: Array) -> Array:
+        """Newton's method with short steps, which heads straight for the target in the natural parameters.
 
-def _least_squares(gaps: Callable[[Array], Array], slopes: Callable[[Array], Array], rows: Mask, theta: Array) -> Array:
-    """Moves only the parameters on which these rows depend."""
-    moving = np.eye(len(theta))[np.abs(slopes(theta + 0.01)[rows]).max(axis=0) > 0]
-    if not len(moving):
+        Valid covariances form a convex set, so that line stays inside it if the target does.
+        """
+        stated = ~np.isnan(target)
+        for _ in range(MOST_STEPS * bool(stated.any())):
+            slopes, gaps = self.slopes(theta)[stated], (target - self.values(theta[None])[..., 0])[stated]
+            size = np.abs(slopes).max(axis=1)
+            if not (np.isfinite(gaps).all() and size.all()):  # it has run into a boundary
+                break
+            step = np.linalg.lstsq(slopes / size[:, None], gaps / size, rcond=1e-12)[0] * slopes.any(axis=0)
+            length = np.abs(step / (1 + np.abs(theta))).max()
+            theta = theta + step / max(1, 2 * length)
+            if length < SOLVED / 100:
+                break
         return theta
 
-    def residuals(step: Array) -> Array:
-        return gaps(theta + step @ moving)[rows]
+    def _unmet(self, target: Array, theta: Array) -> Mask:
+        """(quantities, K)"""
+        slopes, gaps = self.slopes(theta), np.abs(self.values(theta[None])[..., 0] - target)
+        unmet = ~(gaps <= SOLVED * (np.abs(target) + np.abs(slopes) @ (1 + np.abs(theta))))
+        # A singular matrix is approached without end, by correlations that no longer move freely.
+        pattern = np.array([one.part == "correlation" and one.scale is CORRELATION for one in self.quantities])
+        if pattern.any():
+            unmet[pattern] |= np.linalg.svd(slopes[pattern].swapaxes(0, 1), compute_uv=False).min(axis=-1) < SINGULAR
+        return unmet & ~np.isnan(target)
 
-    def jacobian(step: Array) -> Array:
-        return slopes(theta + step @ moving)[rows] @ moving.T
 
-    with np.errstate(all="ignore"):
-        found = least_squares(residuals, 0 * moving[:, 0], jacobian, ftol=1e-10, xtol=1e-14, gtol=None, max_nfev=100)
-    return theta + found.x @ moving
-
-
-def _forward(quantity: Quantity, values: Array) -> Array:
-    with np.errstate(all="ignore"):
-        return quantity.scale.forward(values)
+def _are_alike(values: Array) -> bool:
+    return np.allclose(values, values[:1], rtol=1e-12, atol=0)
 
 
 def _numbers(value: Any) -> Array:
@@ -236,11 +246,10 @@ def _from_correlation_matrix(value: Any, count: int) -> Array:
 
 
 def _from_random_covariance(value: Any, count: int) -> Array:
-    """The variances, then the correlations unless the model has none."""
+    """The variances, then the covariances unless the model has none."""
     matrices = _matrices(value)
     variances = np.diagonal(matrices, axis1=1, axis2=2)
-    correlations = matrices / np.sqrt(variances[:, None] * variances[..., None])
-    pairs = [correlations[:, a, b] for a, b in combinations(range(matrices.shape[1]), 2)]
+    pairs = [matrices[:, a, b] for a, b in combinations(range(matrices.shape[1]), 2)]
     return variances if count == variances.shape[1] and not np.any(pairs) else np.column_stack([variances, *pairs])
 
 
