@@ -10,6 +10,7 @@ from trajmix.arrays import Array, Index, Mask
 from trajmix.data.segments import mixed, run_starts
 from trajmix.engine.layout import Approximate, Density, Layout
 from trajmix.engine.layouts.prior import Prior, log_prior
+from trajmix.engine.layouts.unseen import Unseen
 from trajmix.engine.observations import Observations
 from trajmix.engine.tying import Block, Sharing, Tying
 
@@ -39,7 +40,7 @@ class Term:
 
     def pooled(self, sizes: Array) -> Array:
         """From the sizes (K, ...) of classes to those of the groups that they belong to."""
-        return sizes if self.groups is None else np.equal.outer(self.groups, self.groups) @ sizes
+        return sizes if self.groups is None or len(sizes) == 1 else np.equal.outer(self.groups, self.groups) @ sizes
 
     @property
     def shared(self) -> bool:
@@ -80,7 +81,10 @@ class Problem:
     def layouts(self) -> list[Layout]:
         outcomes = zip(self.terms, self.observations, strict=True)
         return [
-            *(term.density.layout(observations, self.weights, term.shared) for term, observations in outcomes),
+            *(
+                term.density.layout(rows, self.weights, term.shared) if len(rows.time) else Unseen(self.subjects)
+                for term, rows in outcomes
+            ),
             Prior(self.membership, self.weights_or_ones, self.known),
         ]
 
