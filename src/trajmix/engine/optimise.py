@@ -42,19 +42,19 @@ class Climbers:
     def take(self, rows: NDArray[Any]) -> "Climbers":
         return Climbers(*(getattr(self, field.name)[rows] for field in fields(self)))
 
-    def put(self, rows: Index, others: "Climbers") -> None:
+    def put(self, rows: Index | Mask, others: "Climbers") -> None:
         for field in fields(self):
             getattr(self, field.name)[rows] = getattr(others, field.name)
 
     @property
     def promise(self) -> Array:
         """The gain in log-likelihood that a full step predicts."""
-        return 0.5 * np.vecdot(np.matvec(self.metric, self.gradient), self.gradient)
+        with np.errstate(all="ignore"):
+            return 0.5 * np.vecdot(np.matvec(self.metric, self.gradient), self.gradient)
 
     @property
     def converged(self) -> Mask:
-        with np.errstate(all="ignore"):
-            return np.isfinite(self.loglik) & (self.promise < CONVERGED)
+        return np.isfinite(self.loglik) & (self.promise < CONVERGED)
 
     def move(self, accepted: Mask, step: Array, found: Evaluation) -> None:
         np.add(self.theta, step, out=self.theta, where=accepted[:, None])
@@ -84,7 +84,9 @@ def score(objective: Objective, theta: Array, owner: Index, steps: int) -> Climb
     return rows
 
 
-def polish(objective: Objective, start: Climbers, tolerance: float, steps: int, *, rough: bool = False) -> Climbers:
+def polish(
+    objective: Objective, start: Climbers, tolerance: Array | float, steps: int, *, rough: bool = False
+) -> Climbers:
     """BFGS until each row's predicted gain is below `tolerance`. Finished rows leave the batch."""
     index = np.arange(len(start.theta))
     result, rows = start.take(index), start.take(index)

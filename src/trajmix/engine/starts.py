@@ -18,7 +18,7 @@ from trajmix.engine.optimise import Climbers
 from trajmix.engine.problem import Problem
 from trajmix.engine.tying import Sharing
 
-Kind = Literal["one class", "given", "subjects", "k-means++", "outlier", "split", "swap"]
+Kind = Literal["one class", "given", "subjects", "central", "k-means++", "outlier", "split", "swap", "nudge"]
 
 OUTLIER_SHARES = 0.02, 0.06, 0.15  # of the largest class
 FARTHEST_CURVE = 4.0  # a one-step estimate overshoots on a log or logit scale, so long ones are damped
@@ -75,6 +75,11 @@ class Cloud:
         centres = np.stack([self._draw(self.weights[:, None], count, rng) for _ in range(classes)])
         return Starts("subjects", self._local(centres, np.ones(centres.shape[:-1]), rng))
 
+    def central(self, classes: int, count: int, rng: np.random.Generator) -> Starts:
+        """Classes close to the one-class fit. They part slowly, so no subject is caught early in the wrong one."""
+        centres = np.stack([self._draw(self.weights[:, None], count, rng) for _ in range(classes)])
+        return Starts("central", self.fitted[:, None] + np.geomspace(0.05, 0.5, count)[:, None] * centres @ self.axes)
+
     def clusters(self, classes: int, count: int, rng: np.random.Generator) -> Starts:
         """k-means++ seeds, each moved to the mean of the subjects nearest to it."""
         distances, chance = [], self.weights[:, None]
@@ -116,6 +121,15 @@ class Cloud:
         kept, half = np.take_along_axis(best, order, axis=0)[1:], best.shape[2] // 2
         moved = [self.split(kept[:, :, :half], rng), self.outlier(kept[:, :, half:], rng)]
         return Starts("swap", np.concatenate([starts.local for starts in moved], axis=2))
+
+    def nudge(self, best: Array, rng: np.random.Generator) -> Starts:
+        """`best` with every class moved a little. Long series have neighbouring optima that differ by a few subjects."""
+        classes, count = len(best), best.shape[2]
+        first, second = (
+            np.stack([self._draw(self.weights[:, None], count, rng) for _ in range(classes)]) for _ in range(2)
+        )
+        moves = (first - second) @ self.axes + self.spread * rng.standard_normal(best.shape)
+        return Starts("nudge", best + np.geomspace(0.05, 0.4, count)[:, None] * moves)
 
     def _wobble(self, like: Array, rng: np.random.Generator) -> Array:
         return self.spread * rng.standard_normal(like.shape[1:])

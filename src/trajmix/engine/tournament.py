@@ -13,6 +13,7 @@ from trajmix.engine.starts import Starts
 
 SAME_OPTIMUM = 0.01  # in log-likelihood
 SCORING_STEPS = 8
+FIRST_LEG = 20  # BFGS steps before the field is judged again
 ROUGH_TOLERANCE, FINAL_TOLERANCE = 1e-3, 1e-8
 CONTENDING = 0.5  # how far behind a roughly finished start may be and still be finished exactly
 HANDICAP = 1e12
@@ -38,21 +39,25 @@ class Field(NamedTuple):
 
     rows: Climbers
     collapsed: Mask  # (B, K)
+    stuck: Mask  # (B,) it was given every chance to converge, and did not
 
     @classmethod
-    def judged(cls, likelihood: Likelihood, rows: Climbers) -> "Field":
+    def judged(cls, likelihood: Likelihood, rows: Climbers, *, final: bool = False) -> "Field":
         local = likelihood.tying.local(rows.theta)
-        return cls(rows, likelihood.problem.collapsed(local, rows.sizes.T, likelihood.tying.terms).T)
+        collapsed = likelihood.problem.collapsed(local, rows.sizes.T, likelihood.tying.terms).T
+        return cls(rows, collapsed, ~rows.converged if final else np.zeros(len(collapsed), bool))
 
     @classmethod
     def joined(cls, fields: Sequence["Field"]) -> "Field":
-        columns = zip(*(vars(one.rows).values() for one in fields), strict=True)
-        return cls(Climbers(*map(np.concatenate, columns)), np.concatenate([one.collapsed for one in fields]))
+        rows, *verdicts = zip(*fields, strict=True)
+        columns = zip(*(vars(one).values() for one in rows), strict=True)
+        return cls(Climbers(*map(np.concatenate, columns)), *map(np.concatenate, verdicts))
 
     @property
     def merit(self) -> Array:
-        """The log-likelihood, except that a collapsed solution never beats a regular one."""
-        return self.rows.loglik.clip(-2 * HANDICAP, HANDICAP / 2) - HANDICAP * self.collapsed.any(axis=1)
+        """The log-likelihood, except that a solution which has collapsed, or is on its way, never beats a regular one."""
+        irregular = self.collapsed.any(axis=1) | self.stuck
+        return self.rows.loglik.clip(-2 * HANDICAP, HANDICAP / 2) - HANDICAP * irregular
 
     @property
     def shortfall(self) -> Array:
@@ -63,7 +68,11 @@ class Field(NamedTuple):
         return best[owner] - merit
 
     def take(self, rows: Index) -> "Field":
-        return Field(self.rows.take(rows), self.collapsed[rows])
+        return Field(self.rows.take(rows), self.collapsed[rows], self.stuck[rows])
+
+    def put(self, rows: Index | Mask, others: "Field") -> None:
+        self.rows.put(rows, others.rows)
+        self.collapsed[rows], self.stuck[rows] = others.collapsed, others.stuck
 
     def leading(self, count: int) -> Index:
         """For each data set in turn, the rows of its best `count` distinct optima."""
@@ -81,15 +90,33 @@ def screen(likelihood: Likelihood, starts: Sequence[Starts], data_sets: Index, s
 
 
 def finish(likelihood: Likelihood, rows: Climbers) -> Field:
-    """Converge roughly, then exactly where it can matter."""
-    size = rows.theta.shape[1]
-    found = Field.judged(likelihood, polish(likelihood, rows, ROUGH_TOLERANCE, 150 + 3 * size, rough=True))
-    close = np.flatnonzero(found.shortfall <= CONTENDING)
-    contenders = found.rows.take(close)
-    contenders.loglik, contenders.gradient, contenders.sizes, _ = likelihood(contenders.theta, contenders.owner)
-    exact = Field.judged(likelihood, polish(likelihood, contenders, FINAL_TOLERANCE, 500 + 5 * size))
-    found.rows.put(close, exact.rows)
-    found.collapsed[close] = exact.collapsed
+    """Converge roughly, then exactly where it can matter. When a leader collapses, those behind it matter again."""
+    found = Field.judged(likelihood, polish(likelihood, rows, ROUGH_TOLERANCE, FIRST_LEG, rough=True))
+    size, exact = rows.theta.shape[1], np.zeros(len(rows.theta), bool)
+    tried = np.full(len(exact), np.inf)  # the tolerance with which each row was last run
+    while True:
+        shortfall = found.shortfall
+        tolerance = ROUGH_TOLERANCE * (1 + shortfall)  # a start that has collapsed or is far behind stops sooner
+        if (moving := (found.rows.promise > tolerance) & (tolerance < tried / 2) & ~exact).any():
+            tried[moving] = tolerance[moving]
+            rows = polish(likelihood, found.rows.take(moving), tolerance[moving], 130 + 3 * size, rough=True)
+            found.put(moving, Field.judged(likelihood, rows))
+            continue
+        moving = (shortfall > SAME_OPTIMUM / 2) & (shortfall < CONTENDING)  # of those level with it, only the best
+        moving[found.leading(1)] = True
+        if not (moving := moving & ~exact).any():
+            return found
+        exact |= moving
+        found.put(moving, _finish_exactly(likelihood, found.rows.take(moving)))
+
+
+def _finish_exactly(likelihood: Likelihood, rows: Climbers) -> Field:
+    steps = 300 + 5 * rows.theta.shape[1]
+    rows.loglik, rows.gradient, rows.sizes, _ = likelihood(rows.theta, rows.owner)
+    found = Field.judged(likelihood, polish(likelihood, rows, FINAL_TOLERANCE, steps), final=True)
+    if (again := found.stuck & ~found.collapsed.any(axis=1)).any():  # BFGS's metric may have gone stale on a ridge
+        rows = Climbers.at(likelihood, found.rows.theta[again], found.rows.owner[again])
+        found.put(again, Field.judged(likelihood, polish(likelihood, rows, FINAL_TOLERANCE, steps), final=True))
     return found
 
 
