@@ -13,6 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 from trajmix import __version__
 from trajmix.cli.console import note
 from trajmix.cli.fit import fit
+from trajmix.cli.predict import predict
 from trajmix.cli.study import study
 from trajmix.errors import TrajmixError
 
@@ -29,6 +30,7 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 app.command(fit)
+app.command(predict)
 app.command(study)
 
 

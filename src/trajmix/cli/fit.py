@@ -1,18 +1,23 @@
 """`trajmix fit`: one model, one number of classes."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from trajmix.cli.after import AFTER, NOTHING_AFTER, AfterOptions, analysis_record, sheets_of
 from trajmix.cli.console import print_json, say
 from trajmix.cli.input import INFERRED, Input
-from trajmix.cli.options import MODEL, PLAIN_MODEL, ModelOptions, Output, Search
+from trajmix.cli.options import MODEL, PLAIN_MODEL, Design, ModelOptions, Output, Search
+from trajmix.errors import TrajmixError
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from trajmix.model.fit import Fit
+    from trajmix.model.imputation import Pooled
 
 
 def fit(
@@ -23,12 +28,18 @@ def fit(
     classes: Annotated[int, Parameter(group=MODEL)],
     data: Input = INFERRED,
     options: ModelOptions = PLAIN_MODEL,
+    imputed: Annotated[tuple[Path, ...], Design, Parameter(metavar="FILE", show_default=False)] = (),
+    imputation: Annotated[str | None, Design] = None,
+    after: AfterOptions = NOTHING_AFTER,
+    contrasts: Annotated[bool, Parameter(group=AFTER, show_default=False)] = False,
+    bootstrap: Annotated[int | None, Parameter(group=AFTER, metavar="DRAWS")] = None,
     starts: Annotated[int | None, Search] = None,
     seed: Annotated[int, Search] = 0,
     se: Annotated[Literal["robust", "observed"], Search] = "robust",
     json: Annotated[bool, Output, Parameter(show_default=False)] = False,
     save: Annotated[Path | None, Output] = None,
     assignments: Annotated[Path | None, Output] = None,
+    tables: Annotated[Path | None, Output] = None,
 ) -> None:
     """Fit one model with a given number of classes.
 
@@ -54,6 +65,14 @@ def fit(
         The outcome and each class's curve, as in "sbp ~ year". Repeat it to give each class its own.
     classes
         The number of classes.
+    imputed
+        A further imputed copy of the file; repeat it for each. The estimates are pooled by Rubin's rules.
+    imputation
+        Instead, the column that numbers the imputations, if they are stacked in the one file.
+    contrasts
+        Test the differences between the classes' parameters.
+    bootstrap
+        Add percentile intervals from this many resamples.
     starts
         The number of starting points. By default the search decides.
     seed
@@ -66,24 +85,70 @@ def fit(
         Save the model as JSON, for `trajmix predict`.
     assignments
         Write each subject's class and probabilities, as .csv, .tsv or .xlsx.
+    tables
+        Write the estimates, and those of every analysis after the classes, to an .xlsx workbook.
     """
-    from trajmix.data.write import check_outputs, table_suffix, write_table
+    from trajmix.data.write import check_outputs, table_suffix, write_table, write_workbook
 
-    check_outputs([save, assignments], inputs=[file])
+    check_outputs([save, assignments, tables], inputs=[file, *imputed])
+    if tables is not None and tables.suffix.lower() != ".xlsx":
+        raise TrajmixError(f'--tables writes several tables, so "{tables}" must end in .xlsx.')
+    pooling = bool(imputed or imputation)
+    if pooling and (save or contrasts or bootstrap is not None):
+        raise TrajmixError("--save, --contrasts and --bootstrap need a single fit. Run them on one imputation.")
     if assignments is not None:
         table_suffix(assignments)
     model = options.model(formula, id=data.id_name, time=data.time_name)
-    columns = options.columns(formula)
-    frame = data.read(file, columns, outcome=columns[0])
-    result = model.fit(frame, classes=classes, seed=seed, starts=starts, se=se)
-    if save is not None:
-        result.save(save)
+    columns = list(dict.fromkeys([*options.columns(formula), *after.columns()]))
+    result: Fit | Pooled
+    if pooling:
+        from trajmix.model.imputation import fit_imputed
+
+        sets = _read_imputed([file, *imputed], imputation, data, columns)
+        result = after.relabel(
+            fit_imputed(model, sets, classes, imputation=imputation, seed=seed, starts=starts, se=se)
+        )
+        record, analyses = partial(pooled_record, result), after.results(result)
+    else:
+        frame = data.read(file, columns, outcome=columns[0])
+        result = after.relabel(model.fit(frame, classes=classes, seed=seed, starts=starts, se=se))
+        record, analyses = partial(fit_record, result), after.results(result, frame)
+        analyses += [result.contrasts()] if contrasts else []
+        analyses += [] if bootstrap is None else [result.bootstrap(bootstrap, seed=seed)]
+        if save is not None:
+            result.save(save)
+    if tables is not None:
+        write_workbook({"parameters": result.parameters} | sheets_of(analyses), tables)
     if assignments is not None:
         write_table(assignment_table(result.posterior, result.assignments), assignments)
     if json:
-        print_json(fit_record(result))
+        print_json(record() | ({"analyses": list(map(analysis_record, analyses))} if analyses else {}))
     else:
-        say(result.summary())
+        say("\n\n".join(str(one.summary()) for one in (result, *analyses)))
+
+
+def _read_imputed(files: list[Path], imputation: str | None, data: Input, columns: list[str]) -> object:
+    if imputation is None:
+        return [data.read(file, columns, outcome=columns[0]) for file in files]
+    if len(files) > 1:
+        raise TrajmixError("Give the imputations either as files with --imputed, or stacked with --imputation.")
+    stacked = replace(data, duplicates="keep").read(files[0], [*columns, imputation], outcome=columns[0])
+    if data.duplicates != "keep" and stacked.duplicated([imputation, data.id_name, data.time_name]).any():
+        raise TrajmixError(
+            "An imputation has two rows for one subject and time. Settle them, or use --duplicates keep."
+        )
+    return stacked
+
+
+def pooled_record(result: "Pooled") -> dict[str, Any]:
+    """As `fit_record`, with the mean of the imputations' fit statistics."""
+    each = [fit_record(one) for one in result.fits]
+    return each[0] | {
+        "loglik": sum(one["loglik"] for one in each) / len(each),
+        "criteria": {name: sum(one["criteria"][name] for one in each) / len(each) for name in each[0]["criteria"]},
+        **{name: getattr(result, name) for name in ("proportions", "coefficients", "assignments", "imputations")},
+        "warnings": list(dict.fromkeys([*result.notes, *(text for one in each for text in one["warnings"])])),
+    }
 
 
 def assignment_table(posterior: "pd.DataFrame", assignments: "pd.Series") -> "pd.DataFrame":

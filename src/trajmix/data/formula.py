@@ -69,10 +69,10 @@ class Coding:
         return tuple(labels[block] for block in labels for _ in product(*(self._names(*part) for part in block)))
 
     @property
-    def categorical_columns(self) -> tuple[str, ...]:
-        """The data columns whose values appear among `levels`."""
+    def categorical_columns(self) -> tuple[tuple[str, str], ...]:
+        """Each key of `levels`, with each data column that it is made from."""
         coded = (factor for factor in _factors(self.text) if factor.label in self.levels)
-        return tuple(dict.fromkeys(name for factor in coded for name in factor.columns))
+        return tuple((factor.label, name) for factor in coded for name in factor.columns)
 
     def design(self, frame: pd.DataFrame) -> Design:
         """The model matrix of new data, with the knots, levels and scaling of the data that it was learned from."""

@@ -85,9 +85,7 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     if suffix == ".xlsx":
         write_workbook({"Sheet1": frame}, path)
         return
-    table = _with_index(frame)
-    header = _escape(pd.Series(table.columns, dtype="str"))
-    escaped = pd.DataFrame({position: _escape(column) for position, (_, column) in enumerate(table.items())})
+    header, escaped = _escaped(frame)
     # Excel takes a file without a byte-order mark for the local code page, which matters only beyond ASCII.
     texts = [header, *(escaped[position] for position in escaped if escaped[position].dtype == "str")]
     encoding = "utf-8" if all(text.dropna().str.isascii().all() for text in texts) else "utf-8-sig"
@@ -97,6 +95,18 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
         escaped.to_csv(
             partial, sep=separator, header=list(header), index=False, encoding=encoding, lineterminator="\r\n"
         )
+
+
+def csv_text(frame: pd.DataFrame) -> str:
+    """What `write_table` would write as CSV, for printing."""
+    header, escaped = _escaped(frame)
+    return escaped.to_csv(header=list(header), index=False, lineterminator="\n")
+
+
+def _escaped(frame: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
+    table = _with_index(frame)
+    cells = {position: _escape(column) for position, (_, column) in enumerate(table.items())}
+    return _escape(pd.Series(table.columns, dtype="str")), pd.DataFrame(cells)
 
 
 def _with_index(frame: pd.DataFrame) -> pd.DataFrame:

@@ -66,7 +66,7 @@ class FirstStep:
 
     @cached_property
     def _joint_slopes(self) -> Array:
-        # Every fixed rule of assignment gives a consistent estimator, so the rule's own error has no first-order effect.
+        # Any fixed rule of assignment gives a consistent estimator, so the rule's error has no first-order effect.
         return _slopes(lambda theta: self._log_joint(self._posterior(theta)).ravel(), self.curvature.theta)
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from trajmix.arrays import Array
+from trajmix.arrays import Array, Index
 from trajmix.errors import TrajmixError
 from trajmix.inference.uncertainty import Uncertainty, interval
 from trajmix.quantity import LINEAR, Scale
@@ -55,6 +55,9 @@ class Estimates(NamedTuple):
     def combined(self, matrix: Array) -> "Estimates":
         """The linear combinations in the rows of `matrix`."""
         return Estimates(self.uncertainty, matrix @ self.value, self.slopes @ matrix.T)
+
+    def take(self, which: Index) -> "Estimates":
+        return Estimates(self.uncertainty, self.value[which], self.slopes[:, which])
 
     @property
     def se(self) -> Array:

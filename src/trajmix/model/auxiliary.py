@@ -1,7 +1,6 @@
 """Variables that describe subjects and played no part in finding the classes, and what their analyses share."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from trajmix.arrays import Array, Index
 from trajmix.data.columns import named_columns
-from trajmix.data.frames import counted, quoted
+from trajmix.data.frames import quoted
 from trajmix.data.panel import subject_rows
 from trajmix.errors import TrajmixError
 from trajmix.inference.first_step import (
@@ -26,7 +25,6 @@ from trajmix.inference.first_step import (
 from trajmix.inference.later_step import Combine, LaterStep, Part, mixed, weighted
 from trajmix.inference.wald import require_level
 from trajmix.model.specification import require_choice
-from trajmix.model.summary import Summary, as_text, left_out
 
 if TYPE_CHECKING:
     from trajmix.model.fit import Fit
@@ -51,35 +49,6 @@ METHODS = {
     "two_step": Method("two-step", Densities, mixed),
     "modal": Method("modal classes, uncorrected", modal, weighted),
 }
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Analysis(ABC):
-    """Tables, with what a reader must know about them."""
-
-    title: str
-    notes: tuple[str, ...]
-    n_subjects: int
-    excluded: pd.Series  # why each of the fit's subjects who was left out was, by id
-
-    @property
-    @abstractmethod
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """Every table, under a name that suits a file or a worksheet."""
-
-    @abstractmethod
-    def _shown(self) -> Iterator[tuple[str, pd.DataFrame]]:
-        """The tables of the summary, with their titles."""
-
-    def summary(self) -> Summary:
-        lines = [counted(self.n_subjects, "subject"), *left_out(self.excluded), *self.notes]
-        return Summary(self.title, tuple(lines), (), tuple((title, as_text(table)) for title, table in self._shown()))
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,8 @@ from trajmix.arrays import Array
 from trajmix.errors import TrajmixError
 from trajmix.inference.first_step import Evidence
 from trajmix.inference.wald import Hypothesis, pairs
-from trajmix.model.auxiliary import METHODS, Analysis, Subjects, require_settings, subject_table
+from trajmix.model.analysis import Analysis
+from trajmix.model.auxiliary import METHODS, Subjects, require_settings, subject_table
 from trajmix.model.later_outcomes import categories_of, is_categorical
 from trajmix.model.summary import p_value
 

@@ -32,7 +32,8 @@ def class_curves(
     require_level(level)
     response, profile = fit.mixture.encoding.responses[number], fit.profiles[number]
     grid = default_times(response.shape, profile) if times is None else as_times(times)
-    rows = unobserved(response, profile.frame(grid, covariates))
+    frame = profile.frame(grid, covariates)
+    rows = unobserved(response, frame)
 
     def means(theta: Array) -> Mapping[Any, Quantity]:
         return response.means(fit.mixture.local(theta)[number], rows, marginal=marginal)
@@ -50,9 +51,9 @@ def class_curves(
         )
         for category, numbers in zip(means(fit.mixture.theta[None]), found, strict=True)
     ]
-    schedule = response.shape.schedule
-    table = pd.concat(tables, ignore_index=True)
-    return table.assign(extrapolated=~table["time"].between(schedule.first_time, schedule.last_time))
+    return pd.concat(tables, ignore_index=True).assign(
+        extrapolated=np.tile(profile.outside(frame), fit.classes * len(tables))
+    )
 
 
 def default_times(shape: Shape, profile: "Profile") -> Array:

@@ -1,6 +1,6 @@
 """How a later outcome differs between the classes, corrected for errors of assignment."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +16,8 @@ from trajmix.errors import TrajmixError
 from trajmix.inference.later_step import LaterStep, NoSolution, Part, mixed
 from trajmix.inference.regressions import Continuous, Membership, Regression
 from trajmix.inference.wald import Estimates, Hypothesis, Test, holm, pair_labels, pairs, with_ratios
-from trajmix.model.auxiliary import METHODS, Analysis, Subjects, require_settings, subject_table
+from trajmix.model.analysis import Analysis
+from trajmix.model.auxiliary import METHODS, Subjects, require_settings, subject_table
 from trajmix.model.curves import as_times
 from trajmix.model.later_outcomes import KINDS, Given, Modelled, kind_of
 from trajmix.model.specification import require_choice
@@ -47,6 +48,8 @@ class Distal(Analysis):
     kind: str
     method: str
     se: str
+    level: float
+    labels: tuple[Hashable, ...]
     adjust: str | None
     event: str | None
     exposure: str | None
@@ -174,9 +177,12 @@ class Comparison:
         slopes = Estimates.of(found, lambda beta: modelled.unit * loadings @ regression.cut(beta)[1].T)
         differences = intercepts.combined(np.kron(pairs(classes), np.eye(modelled.outcome.predictors)))
         pairwise = _keyed(pair_labels(labels), modelled.compared, differences.table(self.level))
-        hypothesis = _all_alike(intercepts, means, classes)
+        hypothesis, adjusted = (
+            _all_alike(intercepts, means, classes),
+            f", adjusted for {self.adjust}" * bool(self.adjust),
+        )
         return Distal(
-            f"Later outcome: {self.outcome}{f', adjusted for {self.adjust}' * bool(self.adjust)} ({METHODS[method].title})",
+            f"Later outcome: {self.outcome}{adjusted} ({METHODS[method].title})",
             self._notes(method, modelled, step, beta) + (BOUNDARY,) * bool(np.isnan(differences.se).any()),
             subjects.count,
             subjects.excluded,
@@ -184,6 +190,8 @@ class Comparison:
             self.kind,
             method,
             self.se,
+            self.level,
+            subjects.fit.mixture.labels,
             self.adjust,
             given.event,
             given.exposure,

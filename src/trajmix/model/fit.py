@@ -23,7 +23,7 @@ from trajmix.model.classification import ClassificationTables, classification_ta
 from trajmix.model.curves import class_curves
 from trajmix.model.flags import Flag, flags_of
 from trajmix.model.linkage import Linkage, linkage
-from trajmix.model.mixture import Mixture, numbered
+from trajmix.model.mixture import Mixture, numbered, with_excluded
 from trajmix.model.profile import Profile
 from trajmix.model.relabel import Names, relabelled
 from trajmix.model.residual_check import CovarianceCheck, check_covariance
@@ -322,9 +322,15 @@ class Fit:
     def predict_proba(self, data: object) -> pd.DataFrame:
         """The class probabilities of new subjects, by id. One subject with one visit will do.
 
-        Those who lack a covariate or any outcome are listed, with the reason, in the result's `attrs["excluded"]`.
+        Those who lack a covariate or any outcome are listed, with the reason, in the result's `attrs["excluded"]`,
+        and those with a time or covariate outside the fit's range in `attrs["extrapolated"]`.
         """
-        return self.mixture.predict_proba(data)
+        panel, problem = self.mixture.subjects(data)
+        table = with_excluded(panel.shown(self.mixture.posterior(problem), self.mixture.index), panel)
+        outcomes = zip(self.profiles, panel.rows, problem.observations, strict=True)
+        beyond = np.concatenate([seen.subject[profile.outside(rows.frame)] for profile, rows, seen in outcomes])
+        table.attrs["extrapolated"] = panel.ids[np.unique(beyond)].sort_values().tolist()
+        return table
 
     def log_likelihoods(self, data: object) -> pd.Series:
         """Each subject's log-likelihood, by id."""

@@ -84,10 +84,6 @@ class Mixture:
             Likelihood(problem, self.classes).posterior(self.theta[None], np.zeros(1, np.intp))[list(self.order), 0].T
         )
 
-    def predict_proba(self, data: object) -> pd.DataFrame:
-        panel, problem = self.subjects(data)
-        return with_excluded(panel.shown(self.posterior(problem), self.index), panel)
-
     def log_likelihoods(self, problem: Problem) -> Array:
         """(n,), on the outcomes' own scales."""
         outcomes = zip(self.encoding.responses, problem.observations, strict=True)
@@ -102,7 +98,9 @@ class Mixture:
         needed = {name: model.subject_columns[name] for name in (*columns_of(model.membership), *known)}
         panel = with_dropout(model, panel_of(model, frame, needed), self.encoding.responses)
         problem = self.encoding.encode(panel)
-        return panel, replace(problem, known=known_places(panel.subjects[known[0]], self.encoding.known)) if known else problem
+        return panel, replace(
+            problem, known=known_places(panel.subjects[known[0]], self.encoding.known)
+        ) if known else problem
 
 
 def with_excluded(table: pd.DataFrame, panel: Panel) -> pd.DataFrame:

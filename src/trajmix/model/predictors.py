@@ -16,7 +16,8 @@ from trajmix.errors import TrajmixError
 from trajmix.inference.regressions import Membership, log_shares
 from trajmix.inference.uncertainty import Uncertainty
 from trajmix.inference.wald import Estimates, Hypothesis, with_ratios
-from trajmix.model.auxiliary import METHODS, Analysis, Subjects, require_settings, subject_table
+from trajmix.model.analysis import Analysis
+from trajmix.model.auxiliary import METHODS, Subjects, require_settings, subject_table
 from trajmix.model.terms import Terms
 from trajmix.quantity import PROBABILITY
 
@@ -39,6 +40,8 @@ class Predictors(Analysis):
     formula: str
     method: str
     se: str
+    level: float
+    labels: tuple[Hashable, ...]
     reference: Hashable
     coefficients: pd.DataFrame
     naive: pd.DataFrame
@@ -48,7 +51,7 @@ class Predictors(Analysis):
     predict: Callable[[pd.DataFrame], pd.DataFrame]
 
     def probabilities(self, covariates: object) -> pd.DataFrame:
-        """Each class's probability, with its interval, for each row of a table such as {"sex": ["f", "m"], "age": 50}."""
+        """Class probabilities, with intervals, at each row of a table such as {"sex": ["f", "m"], "age": 50}."""
         if isinstance(covariates, Mapping) and all(np.ndim(value) == 0 for value in covariates.values()):
             covariates = {name: [value] for name, value in covariates.items()}
         return self.predict(as_frame(covariates))
@@ -103,7 +106,9 @@ def predictors(
         formula,
         method,
         se,
-        labels.tolist()[place],
+        level,
+        fit.mixture.labels,
+        fit.mixture.labels[place],
         _coefficients(estimates, labels.delete(place), terms, level),
         _coefficients(Estimates.of(naive, log_odds), labels.delete(place), terms, level),
         tests_table({term: hypothesis.test() for term, hypothesis in hypotheses.items()}),
@@ -131,7 +136,7 @@ def _coefficients(estimates: Estimates, labels: pd.Index, terms: Terms, level: f
 def _hypotheses(estimates: Estimates, terms: Terms, classes: int) -> dict[str, Hypothesis]:
     source = np.tile(terms.coding.sources, classes - 1)
     tested = [term for term in dict.fromkeys(terms.coding.sources) if term != INTERCEPT]
-    return {term: estimates.combined(np.eye(len(source))[source == term]).hypothesis() for term in tested}
+    return {term: estimates.take(np.flatnonzero(source == term)).hypothesis() for term in tested}
 
 
 def _probabilities(found: Uncertainty, terms: Terms, labels: pd.Index, level: float, at: pd.DataFrame) -> pd.DataFrame:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trajmix.arrays import Array
+from trajmix.arrays import Array, Mask
 from trajmix.data.formula import quote
 from trajmix.data.panel import Rows
 from trajmix.errors import TrajmixError
@@ -27,7 +27,9 @@ class Path:
     def at(self, times: Array) -> Any:
         knots = np.array(self.times)
         if len(knots) == 1 or not self.smooth:
-            return pd.Series(self.values).array.take(np.abs(times[:, None] - knots).argmin(axis=1))
+            order = np.argsort(knots)
+            nearest = np.searchsorted((knots[order][1:] + knots[order][:-1]) / 2, times)
+            return pd.Series(self.values).array.take(order[nearest])
         from scipy.interpolate import PchipInterpolator
 
         curve, inside = PchipInterpolator(knots, np.array(self.values)), times.clip(knots[0], knots[-1])
@@ -41,18 +43,26 @@ class Profile:
 
     time: str
     paths: Mapping[str, Path]
+    ranges: Mapping[str, tuple[float, float]]  # of time and the numeric covariates; beyond them is extrapolation
 
     @classmethod
-    def learn(cls, shape: Shape, rows: Rows) -> "Profile":
-        model = shape.model
+    def learn(cls, shape: Shape, rows: Rows, copies: Array | None = None) -> "Profile":
+        """`copies` (n,) are frequency weights."""
+        model, copies = shape.model, np.ones(len(rows.counts)) if copies is None else copies
         texts = " ".join(text for text in (*model.curves, model.common, model.random) if text).replace(" ", "")
         paths = {}
         for name in (name for name in model.needs.covariates if name != model.time):
             coded = f"C({quote(name)}".replace(" ", "") in texts
-            paths[name] = _path(rows, model.time, name, smooth=rows.frame[name].dtype.kind == "f" and not coded)
+            paths[name] = _path(rows, shape, name, copies, smooth=rows.frame[name].dtype.kind == "f" and not coded)
         if model.wave in paths:
-            paths[model.wave] = _waves(rows, model.time, model.wave)
-        return cls(model.time, paths)
+            paths[model.wave] = _waves(rows, model.time, model.wave, copies)
+        ranges = {name: _rounded_range(rows.frame[name].to_numpy()) for name, path in paths.items() if path.smooth}
+        ranges = {name: span for name, span in ranges.items() if name not in model.distribution.columns}
+        return cls(model.time, paths, ranges | {model.time: (shape.schedule.first_time, shape.schedule.last_time)})
+
+    def outside(self, frame: pd.DataFrame) -> Mask:
+        """The rows that lie beyond the data of the fit."""
+        return np.any([~frame[name].between(*span) for name, span in self.ranges.items()], axis=0)
 
     def frame(self, times: Array, covariates: Mapping[str, Any] | None = None) -> pd.DataFrame:
         if unknown := [name for name in covariates or {} if name not in self.paths]:
@@ -62,27 +72,47 @@ class Profile:
         return pd.DataFrame({self.time: times, **typical, **(covariates or {})})
 
 
-def _path(rows: Rows, time_name: str, name: str, *, smooth: bool) -> Path:
-    column, time = rows.frame[name], rows.frame[time_name].to_numpy()
+def _path(rows: Rows, shape: Shape, name: str, copies: Array, *, smooth: bool) -> Path:
+    column, time, weights = rows.frame[name], rows.frame[shape.model.time].to_numpy(), copies.repeat(rows.counts)
     values, first = column.to_numpy(), (np.cumsum(rows.counts) - rows.counts)[rows.counts > 0]
     if (values == values[first].repeat(rows.counts[rows.counts > 0])).all():
-        typical = column.iloc[first]
-        return Path((0.0,), (float(typical.mean()),) if smooth else tuple(typical.mode().tolist()[:1]), smooth)
+        if smooth:
+            return Path((0.0,), (float(np.average(values[first], weights=weights[first])),), smooth)
+        return _commonest(column.iloc[first], weights[first])
     times, example, wave = np.unique(time, return_index=True, return_inverse=True)
-    by_time = values[example]
-    determined = bool((by_time[wave] == values).all())
-    if determined and smooth and 2 * len(times) > len(time):  # at own times, anything is a function of time
-        determined = np.abs(np.diff(by_time)).sum() <= 4 * np.ptp(by_time)
-    if determined:
-        knots = np.unique(np.linspace(0, len(times) - 1, KNOTS).round().astype(int))
-        return Path(tuple(times[knots].tolist()), tuple(by_time[knots].tolist()), smooth)
+    by_time, shared = values[example], bool(shape.schedule.waves) and shape.model.wave is None
+    if (by_time[wave] == values).all() and (shared or _is_regular(by_time, smooth=smooth)):
+        exact = Path(tuple(times.tolist()), tuple(by_time.tolist()), smooth)
+        # Own visit times are subjects' data, which a saved model must not hold. Roots and logs bend at the ends.
+        grid = times[0] + np.ptp(times) * np.sin(np.linspace(0, np.pi / 2, KNOTS)) ** 2
+        return exact if shared else Path(tuple(grid.tolist()), tuple(exact.at(grid).tolist()), smooth)
     if smooth:
-        ends = times[[0, -1]]
-        return Path(tuple(ends.tolist()), tuple(np.polynomial.Polynomial.fit(time, values, 1)(ends).tolist()), smooth)
-    return Path((0.0,), tuple(column.mode().tolist()[:1]), smooth)
+        ends, line = times[[0, -1]], np.polynomial.Polynomial.fit(time, values, 1, w=np.sqrt(weights))
+        return Path(tuple(ends.tolist()), tuple(line(ends).tolist()), smooth)
+    return _commonest(column, weights)
 
 
-def _waves(rows: Rows, time: str, wave: str) -> Path:
-    """Each wave at its median time."""
-    usual = rows.frame.groupby(wave)[time].median()
-    return Path(tuple(usual.tolist()), tuple(usual.index.tolist()), smooth=False)
+def _rounded_range(values: Array) -> tuple[float, float]:
+    """Widened by a few per cent to round numbers, as the exact extremes are some subject's values."""
+    step = 10.0 ** np.floor(np.log10(np.ptp(values) / 20 or 1))
+    return float((np.ceil(values.min() / step) - 1) * step), float((np.floor(values.max() / step) + 1) * step)
+
+
+def _is_regular(by_time: Any, *, smooth: bool) -> bool:
+    """At own visit times anything is a function of time. Only one that seldom turns back is taken to be."""
+    if smooth:
+        return bool(np.abs(np.diff(by_time)).sum() <= 4 * np.ptp(by_time))
+    return bool((by_time[1:] != by_time[:-1]).sum() <= 2 * len(pd.unique(by_time)))
+
+
+def _commonest(column: pd.Series, weights: Array) -> Path:
+    codes, levels = pd.factorize(column, sort=True)
+    return Path((0.0,), (levels.tolist()[np.bincount(codes, weights).argmax()],), smooth=False)
+
+
+def _waves(rows: Rows, time: str, wave: str, copies: Array) -> Path:
+    """Each wave at its mean time."""
+    codes, waves = pd.factorize(rows.frame[wave], sort=True)
+    weights = copies.repeat(rows.counts)
+    usual = np.bincount(codes, weights * rows.frame[time].to_numpy()) / np.bincount(codes, weights)
+    return Path(tuple(usual.round(10).tolist()), tuple(waves.tolist()), smooth=False)

@@ -27,6 +27,7 @@ FROM_ESTIMATE = Effort(starts=0, finished=0)  # no random starts: each refit sta
 class Resamples(NamedTuple):
     theta: Array  # (D, p), laid out like the fit's own
     ok: Mask  # (D,) it converged, with no class empty or collapsed
+    shares: Array  # (D, K) of the resample in each class
 
 
 def blocks_of(draws: int, rows: int, most: int) -> list[tuple[int, int]]:
@@ -88,10 +89,12 @@ def _refit(
     start = tying.local(np.tile(theta, (size, 1)))[:, :, None]
     found = Search(replace(problem, weights=weights), [seed, number]).best(classes, effort, start)
     original, matched = likelihood.posterior(theta[None], owner)[:, 0].T, found.theta.copy()
+    shares = found.sizes / found.sizes.sum(axis=1, keepdims=True)
     ok = found.converged & ~found.collapsed.any(axis=1) & (found.sizes.min(axis=1) >= EMPTY)
     for draw in np.flatnonzero(ok) if problem.known is None else ():
         posterior = likelihood.posterior(found.theta[draw, None], owner)[:, 0].T
-        local = found.local[match_classes(original, posterior, problem.weights_or_ones[0]), draw, None]
+        order = match_classes(original, posterior, problem.weights_or_ones[0])
+        local = found.local[order, draw, None]
         if np.allclose(tying.local(tying.free(local)), local):  # classes of different forms cannot change places
-            matched[draw] = tying.free(local)[0]
-    return Resamples(matched, ok)
+            matched[draw], shares[draw] = tying.free(local)[0], shares[draw, order]
+    return Resamples(matched, ok, shares)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from trajmix.model.fit import Fit
 
 WIDTH = 80
-NAMES = ("model", "outcome", "class", "versus", "term", "variable", "category", "method")
+NAMES = ("model", "outcome", "part", "class", "versus", "term", "variable", "category", "method")
 TITLES = {"observed": "observed information", "robust": "sandwich"}
 
 
@@ -106,7 +106,7 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
     text = table.astype({name: str for name in NAMES if name in table})
     if "shared" in text:
         text["class"] = text["class"].mask(text["shared"] & (text["class"].nunique() > 1), "all")
-        text = text.drop_duplicates([name for name in ("outcome", "class", "term") if name in text])
+        text = text.drop_duplicates([name for name in ("outcome", "part", "class", "term") if name in text])
         text = text.sort_values([name for name in ("outcome", "shared") if name in text], kind="stable").drop(
             columns="shared"
         )
