@@ -21,7 +21,7 @@ from scipy.special import expit
 import trajmix as tm
 from trajmix.arrays import Array
 
-SEED = 2027
+SEED = 2028
 # Neely et al.: each class's intercept and slope.
 PAPER = ((0.5, 0.0), (1.14, 0.316), (1.78, 0.632))
 

@@ -12,7 +12,10 @@ from trajmix.data.formula import quote
 from trajmix.data.panel import Panel
 from trajmix.data.schedule import Schedule
 from trajmix.errors import TrajmixError
+from trajmix.families import CensoredNormal
+from trajmix.families.family import Family, Pointwise
 from trajmix.model.constructors import free_means, polynomial
+from trajmix.model.dual import DualTrajectory
 from trajmix.model.model import Model
 from trajmix.model.sample import Sample, panel_of
 from trajmix.model.specification import Specification
@@ -48,16 +51,16 @@ class Candidate:
 
     @property
     def method(self) -> str:
-        return " + ".join(dict.fromkeys(outcome.method for outcome in self.model.outcomes))
+        return " + ".join(dict.fromkeys(outcome.method for outcome in self.model.measured))
 
     @property
     def independent(self) -> bool:
-        return all(one.random is None and one.correlation == "independent" for one in self.model.outcomes)
+        return all(one.random is None and one.correlation == "independent" for one in self.model.measured)
 
     @property
     def fixed_classes(self) -> int | None:
         """A formula for each class fixes their number."""
-        return next((len(one.formulas) for one in self.model.outcomes if not isinstance(one.formula, str)), None)
+        return next((len(one.formulas) for one in self.model.measured if not isinstance(one.formula, str)), None)
 
 
 @dataclass(frozen=True)
@@ -89,13 +92,13 @@ class Layout:
 
 def default_candidates(base: Model, sample: Sample, curves: Sequence[str], fixed: frozenset[str]) -> list[Candidate]:
     """Variations on `base`, simplest first. The user has chosen the `fixed` arguments, and perhaps the `curves`."""
-    layout, gaussian = Layout.of(sample), base.distribution.name == "gaussian"
+    layout = Layout.of(sample)
     named = {text: text for text in curves} or dict(_curves(base, layout))
-    dependences = [({}, True)] if fixed & DEPENDENCE else list(_dependences(base.time, layout, gaussian))
+    dependences = [({}, True)] if fixed & DEPENDENCE else list(_dependences(base, layout))
     found = []
     for (row, (name, text)), (column, (settings, core)) in product(enumerate(named.items()), enumerate(dependences)):
         model = base.replace(formula=f"{base.outcome} ~ {text}", **settings)
-        spreads = [{}] if fixed & SPREAD else _spreads(model, layout, gaussian, sample.problem.terms[0].density.parts)
+        spreads = [{}] if fixed & SPREAD else _spreads(model, layout)
         for depth, spread in enumerate(spreads):
             if spread is not None:
                 varied = model.replace(**spread)
@@ -117,18 +120,20 @@ def _curves(base: Model, layout: Layout) -> Iterator[tuple[str, str]]:
         yield "free means", free_means(base.time)
 
 
-def _dependences(time: str, layout: Layout, gaussian: bool) -> Iterator[tuple[Settings, bool]]:
+def _dependences(base: Model, layout: Layout) -> Iterator[tuple[Settings, bool]]:
     """Each with whether it is one of the standard ones."""
-    visits, waves, slope = layout.visits, layout.waves, {"random": polynomial(time, 1)}
     yield {}, True
-    if visits >= 2:
-        yield {"correlation": "cs"} if gaussian else {"random": "1"}, True
-    if visits < 2 or max(visits, layout.times) < 3:
-        return
-    if not gaussian:
-        if visits >= 4:
-            yield slope, False
-        return
+    if layout.visits >= 2 and base.distribution.correlated:
+        yield {"correlation": "cs"}, True
+        if max(layout.visits, layout.times) >= 3:
+            yield from _over_time(base.time, layout)
+    elif layout.visits >= 2 and base.distribution.takes_random:
+        yield {"random": "1"}, True
+
+
+def _over_time(time: str, layout: Layout) -> Iterator[tuple[Settings, bool]]:
+    """Correlations that change with the times of the visits."""
+    visits, waves, slope = layout.visits, layout.waves, {"random": polynomial(time, 1)}
     serial = {"correlation": "ar1" if waves and layout.evenly_spaced else "exponential"}
     yield serial, True
     if waves and not layout.evenly_spaced:
@@ -147,12 +152,17 @@ def _dependences(time: str, layout: Layout, gaussian: bool) -> Iterator[tuple[Se
         yield {"correlation": "unstructured", "variance": "by_time"}, False
 
 
-def _spreads(model: Model, layout: Layout, gaussian: bool, parts: Sequence[str]) -> list[Settings | None]:
-    """What may vary between waves and classes, with None where a choice does not apply. `parts` are the family's."""
-    own = [part for part in ("variance", "inflation") if part in parts]
+def _spreads(model: Model, layout: Layout) -> list[Settings | None]:
+    """What may vary between waves and classes, with None where a choice does not apply."""
+    family = model.distribution
+    own = [part for part in ("variance", "inflation") if part in family.parts]
     if model.correlation == "unstructured":
         return [{}, None, {"by_class": own}]
-    by_wave = {"variance": "by_time"} if gaussian and 2 <= layout.waves <= MOST_PATTERN_WAVES else None
+    by_wave = (
+        {"variance": "by_time"}
+        if family.has_dispersion and not _is_discrete(family) and 2 <= layout.waves <= MOST_PATTERN_WAVES
+        else None
+    )
     correlation = ["correlation"] * (model.correlation != "independent")
     scaled = [*correlation, *["random_scale"] * (model.random is not None)]
     return [
@@ -160,7 +170,7 @@ def _spreads(model: Model, layout: Layout, gaussian: bool, parts: Sequence[str])
         by_wave,
         {"by_class": own} if own else None,
         {"by_class": [*own, *scaled]} if scaled else None,
-        {"by_class": ["random"]} if gaussian and model.random is not None else None,
+        {"by_class": ["random"]} if family.correlated and model.random is not None else None,
         {"by_class": own, **by_wave} if by_wave and model.method in ("LCA", "LCTA") else None,
     ]
 
@@ -168,7 +178,7 @@ def _spreads(model: Model, layout: Layout, gaussian: bool, parts: Sequence[str])
 def shared_panel(data: object, models: Sequence[Specification]) -> Panel:
     """The rows and subjects that every model can use."""
     constant = {name: problem for model in models for name, problem in model.subject_columns.items()}
-    needed = [{name for one in model.outcomes for name in one.needs.covariates} for model in models]
+    needed = [{name for one in model.measured for name in one.needs.covariates} for model in models]
     return panel_of(models[0], data, constant, also=tuple(sorted(set.union(*needed) - needed[0])))
 
 
@@ -176,6 +186,8 @@ def own_candidates(models: Sequence[Specification]) -> list[Candidate]:
     """The user's models, once each, under labels that tell them apart."""
     if not models or not all(isinstance(model, Specification) for model in models):
         raise TrajmixError("models must be a list of models, such as [tm.lcta(...), tm.cpmm(...)].")
+    if any(isinstance(model, DualTrajectory) for model in models):
+        raise TrajmixError("A dual-trajectory model has classes for each outcome. Run select on each outcome alone.")
     distinct = [model for place, model in enumerate(models) if model not in models[:place]]
     for model in distinct[1:]:
         _require_comparable(distinct[0], model)
@@ -188,7 +200,8 @@ def own_candidates(models: Sequence[Specification]) -> list[Candidate]:
 
 
 def _curve_of(model: Specification) -> str:
-    curves = [" | ".join(one.curves) + f", common {one.common}" * bool(one.common) for one in model.outcomes]
+    curves = [" | ".join(one.curves) + f", common {one.common}" * bool(one.common) for one in model.measured]
+    curves += [f"dropout {one.dropout}" for one in model.measured if one.dropout]
     return " & ".join(curves) + f", membership {model.membership}" * (model.membership != "1")
 
 
@@ -197,7 +210,7 @@ def _structure_of(model: Specification) -> str:
         family = one.distribution.name
         return f"{family.replace('_', ' ')}, " * (family != "gaussian") + one.structure
 
-    return " & ".join(map(words, model.outcomes))
+    return " & ".join(map(words, model.measured))
 
 
 def _require_comparable(first: Specification, other: Specification) -> None:
@@ -208,6 +221,7 @@ def _require_comparable(first: Specification, other: Specification) -> None:
         return shared | {
             "outcome": [one.outcome.replace(" ", "").replace("`", "") for one in model.outcomes],
             "time": [one.time for one in model.outcomes],
+            "kind of family": [_kind(one.distribution) for one in model.outcomes],
         }
 
     for (name, mine), theirs in zip(facts(first).items(), facts(other).values(), strict=True):
@@ -216,3 +230,14 @@ def _require_comparable(first: Specification, other: Specification) -> None:
                 f"The models differ in {name} ({mine} and {theirs}), so their likelihoods cannot be compared. "
                 f"Give them all the same {name}."
             )
+
+
+def _kind(family: Family) -> str:
+    """A probability and a density are in different units, and a censored outcome has some of each."""
+    if isinstance(family, CensoredNormal):
+        return f"censored at {family.bounds}"
+    return "discrete" if _is_discrete(family) else "continuous"
+
+
+def _is_discrete(family: Family) -> bool:
+    return isinstance(family, Pointwise) and not family.continuous

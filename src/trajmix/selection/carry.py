@@ -10,7 +10,7 @@ PROBES = 500  # rows on which two sets of columns are matched
 
 
 def carry(local: Array, source: Problem, target: Problem) -> Array:
-    """From (K, 1, size) in `source` to `target`: the nearest curves and shares, and the same spread if it has a place."""
+    """From `source` to `target`, both (K, 1, size): the nearest curves and shares, and the spread if it is alike."""
     start = np.tile(neutral_parameters(target), (len(local), 1, 1))
     theirs, ours = source.tying(len(local)).terms, target.tying(len(local)).terms
     for number, (old, new) in enumerate(zip(source.terms, target.terms, strict=True)):

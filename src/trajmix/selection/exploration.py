@@ -17,7 +17,7 @@ from trajmix.errors import TrajmixError
 from trajmix.parallel import Failure, Workers
 from trajmix.selection.attempts import Donation, Fitter, Found, Job
 from trajmix.selection.candidates import Candidate
-from trajmix.selection.rule import BIC, Rule
+from trajmix.selection.rule import BIC, Measures, Rule
 
 OPENING_CLASSES = 3
 MOST_CLASSES = 12  # unless the user asks for more
@@ -55,13 +55,16 @@ class Exploration:
     _reached: dict[int, int] = field(default_factory=dict)  # the most classes that each candidate has been given
     _breakthroughs: set[Key] = field(default_factory=set)
 
+    def __post_init__(self) -> None:
+        self.rule = self.plan.rule  # as informed by the fits so far
+
     def run(self, workers: Workers) -> None:
         """On Ctrl-C, what has finished stays in `found`."""
         steps: list[tuple[str, Callable[[], Jobs]]] = [
             ("Fitting the standard structures", self._opening),
             ("Trying other curves", lambda: self._neighbours(0)),
-            ("Trying other correlations", lambda: self._neighbours(1)),
             ("Trying other variances", lambda: self._neighbours(2)),
+            ("Trying other correlations", lambda: self._neighbours(1)),
             ("Adding classes", self._more_classes),
             ("Completing the table", self._catch_up),
             ("Sharing a new optimum", self._share),
@@ -69,15 +72,19 @@ class Exploration:
         ]
         while step := next(((label, jobs) for label, propose in steps if (jobs := propose())), None):
             label, jobs = step
-            fitter, places = Fitter(self.panel, self.plan.rule, self.plan.seed), list(jobs)
+            fitter, places = Fitter(self.panel, self.rule, self.plan.seed), list(jobs)
             for position, outcome in workers.completed(fitter, jobs.values(), label):
                 self._record(places[position], jobs[places[position]], outcome)
+
+    @property
+    def measures(self) -> list[Measures]:
+        return [self.found[key].measures for key in sorted(self.found)]
 
     def best(self, rule: Rule | None = None, among: Iterable[int] | None = None) -> Key | None:
         """The fit that the rule picks, from all the candidates or from some."""
         chosen = None if among is None else set(among)
         keys = sorted(key for key in self.found if chosen is None or key.candidate in chosen)
-        place = (rule or self.plan.rule).choose([self.found[key].measures for key in keys])
+        place = (rule or self.rule).choose([self.found[key].measures for key in keys])
         return None if place is None else keys[place]
 
     def choice(self, rule: Rule | None = None) -> Key:
@@ -91,7 +98,7 @@ class Exploration:
         raise TrajmixError(f"Every fit is degenerate{small}, so none can be recommended. Allow fewer classes.")
 
     def score(self, key: Key) -> float:
-        return self.plan.rule.score(self.found[key].measures)
+        return self.rule.score(self.found[key].measures)
 
     def at_edge(self, key: Key) -> bool:
         """Whether more classes were never tried for this candidate."""
@@ -118,6 +125,7 @@ class Exploration:
                 self._breakthroughs.add(key)
             if job.thorough or gain > 0.01:
                 self.found[key] = result
+        self.rule = self.plan.rule.informed_by(self.measures)
 
     def _leaders(self) -> list[Key]:
         """The best fit, its closest rival, and BIC's choice."""

@@ -82,7 +82,7 @@ def _with_orders(fit: Fit, orders: Orders) -> Model:
     model = fit.model
     if not isinstance(model, Model) or any(set(columns_of(curve)) - {model.time} for curve in model.curves):
         raise TrajmixError(
-            "The search over orders needs one outcome, and curves that depend on time alone. Move covariates to common=."
+            "The search over orders needs one outcome, and curves of time alone. Move covariates to common=."
         )
     return model.replace(formula=[f"{model.outcome} ~ {polynomial(model.time, order)}" for order in orders])
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from trajmix.selection.selection import Selection
 
 SHOWN_MODELS = 8
+CLOSE = 10.0
 
 
 def classes(count: int) -> str:
@@ -24,7 +25,7 @@ def classes(count: int) -> str:
 def for_the_choice(selection: "Selection") -> Iterator[str]:
     exploration, key = selection.exploration, selection.key
     rule, models = exploration.plan.rule, len({one.candidate for one in exploration.found})
-    measure = "the best score" if rule.criterion == "default" else f"the lowest {rule.name}"
+    measure = "the best score" if rule.criterion == "default" else f"the lowest {rule.criterion.upper()}"
     yield (
         f"The recommendation is {selection.describe(key)}. It has {measure} among the proper solutions in "
         f"{counted(len(exploration.found), 'fit')} of {counted(models, 'model')}."
@@ -90,11 +91,14 @@ def _lcta(selection: "Selection") -> Iterator[str]:
 
 def _across_structures(selection: "Selection") -> Iterator[str]:
     exploration, key = selection.exploration, selection.key
-    close = [one for one in exploration.standings() if exploration.score(one) < exploration.score(key) + 10]
+    close = [one for one in exploration.standings() if exploration.score(one) < exploration.score(key) + CLOSE]
     if len(close) > 1:
         agree = sum(one.classes == key.classes for one in close)
-        share = f"All {len(close)}" if agree == len(close) else f"{agree} of the {len(close)}"
-        yield f"{share} models that come within 10 points of it {'does' if agree == 1 else 'do'} best with {classes(key.classes)}."
+        share = "every one" if agree == len(close) else str(agree)
+        yield (
+            f"{len(close)} models come within {CLOSE:g} points of the best, and for {share} of them the best number "
+            f"of classes is {key.classes}."
+        )
 
 
 def doubts(selection: "Selection") -> Iterator[str]:

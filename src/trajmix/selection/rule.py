@@ -1,25 +1,23 @@
 """How fits are ranked. docs/choosing.md has the evidence for the default."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-
-import numpy as np
+from dataclasses import dataclass, replace
+from math import log
+from typing import NamedTuple, Self
 
 from trajmix.errors import TrajmixError
 from trajmix.inference.criteria import PENALTIES
 from trajmix.model.specification import require_choice
 
 CRITERIA = ("default", *PENALTIES, "icl")
-EASED = 3  # parameters of each further class that pay ABIC's charge: as many as a share, a level and a slope
+EASED = 3  # parameters of a further class that pay ABIC's charge: as many as a share, a level and a slope
 LEAST_CHARGE = 3.0  # for each of those; ABIC's own charge falls towards zero in small samples
 HURDLE = 8.0  # for having classes at all; with it a second class costs about what BIC charges
 FEWEST_MEMBERS = 5.0
 TIE = 0.02  # scores this close are equal, and the model listed first is preferred
 
 
-@dataclass(frozen=True)
-class Measures:
+class Measures(NamedTuple):
     """All that a rule needs to know of a fit."""
 
     loglik: float
@@ -35,19 +33,6 @@ class Measures:
     def classes(self) -> int:
         return len(self.shares)
 
-    @cached_property
-    def score(self) -> float:
-        """BIC, but with a lighter charge for further classes, a hurdle for having any, and a charge for small ones.
-
-        BIC is right to be strict with covariance parameters, which can imitate classes. It is too strict with the
-        classes themselves once some are known to exist, because correlated errors leave little information on them.
-        """
-        strict, light = (float(PENALTIES[name](np.ones(()), self.subjects)) for name in ("bic", "abic"))
-        eased = min(self.class_parameters, EASED * (self.classes - 1))
-        charge = strict * (self.parameters - eased) + max(light, LEAST_CHARGE) * eased + HURDLE * (self.classes > 1)
-        lopsided = -2 * float(np.log(max(self.classes * min(self.shares), 1e-12)))
-        return -2 * self.loglik + self.design_effect * (charge + lopsided)
-
     @property
     def stray_classes(self) -> int:
         """Classes of a few subjects, which describe outliers rather than groups."""
@@ -57,21 +42,35 @@ class Measures:
 
 @dataclass(frozen=True)
 class Rule:
+    """One information criterion, or the default score.
+
+    BIC is right to be strict with covariance parameters, which can imitate classes, and with the claim that there are
+    classes at all. It is too strict with one class more, because correlated errors leave little information on it. So
+    the default is BIC with that one class made cheaper, and with a charge for a class far smaller than the rest.
+    """
+
     criterion: str = "default"
     min_share: float | None = None
+    eased_up_to: int = 3  # classes; any further ones pay BIC's full charge
 
     def __post_init__(self) -> None:
         require_choice("criterion", self.criterion, CRITERIA)
         if self.min_share is not None and not (isinstance(self.min_share, int | float) and 0 <= self.min_share < 1):
             raise TrajmixError(f"min_share is {self.min_share!r}. Give a share of the subjects, such as 0.05 for 5%.")
 
-    @property
-    def name(self) -> str:
-        return "score" if self.criterion == "default" else self.criterion.upper()
+    def informed_by(self, fits: Sequence[Measures]) -> Self:
+        """With the lighter charge reaching one class beyond BIC's choice among these fits, or beyond two."""
+        choice = Rule("bic", self.min_share).choose(fits)
+        return replace(self, eased_up_to=max(2, 0 if choice is None else fits[choice].classes) + 1)
 
     def score(self, fit: Measures) -> float:
         """Smaller is better."""
-        return fit.score if self.criterion == "default" else fit.criteria[self.criterion]
+        if self.criterion != "default":
+            return fit.criteria[self.criterion]
+        saving = log(fit.subjects) - max(log((fit.subjects + 2) / 24), LEAST_CHARGE)
+        eased = min(fit.class_parameters / max(fit.classes - 1, 1), EASED) * (min(fit.classes, self.eased_up_to) - 1)
+        lopsided = -2 * log(max(fit.classes * min(fit.shares), 1e-12))
+        return fit.criteria["bic"] + fit.design_effect * (HURDLE * (fit.classes > 1) - saving * eased + lopsided)
 
     def admits(self, fit: Measures) -> bool:
         return not fit.degenerate and min(fit.shares) >= (self.min_share or 0)
@@ -79,7 +78,7 @@ class Rule:
     def choose(self, fits: Sequence[Measures]) -> int | None:
         """The position of the best admissible fit, if there is one.
 
-        The default sets stray classes aside, unless no fit without them has as many proper classes.
+        The default sets stray classes aside, if some fit has as many proper classes without them.
         """
         admitted = [place for place, fit in enumerate(fits) if self.admits(fit)]
         best = self._lowest(fits, admitted)
@@ -91,7 +90,7 @@ class Rule:
 
     def _lowest(self, fits: Sequence[Measures], places: Sequence[int]) -> int | None:
         scores = {place: self.score(fits[place]) for place in places}
-        lowest = min(scores.values(), default=np.inf)
+        lowest = min(scores.values(), default=0)
         return next((place for place, score in scores.items() if score <= lowest + TIE), None)
 
 

@@ -6,7 +6,10 @@ from dataclasses import fields
 from numbers import Integral
 from typing import Any, get_args
 
-from trajmix.data.formula import quote, split_outcome
+import pandas as pd
+
+from trajmix.data.columns import long_columns
+from trajmix.data.formula import columns_of, outcome_values, quote, split_outcome
 from trajmix.data.frames import as_frame, matching_columns, quoted
 from trajmix.data.limits import MAX_CLASSES
 from trajmix.data.panel import Panel
@@ -21,9 +24,10 @@ from trajmix.selection.candidates import Candidate, default_candidates, own_cand
 from trajmix.selection.exploration import Exploration, Plan
 from trajmix.selection.rule import Rule
 from trajmix.selection.selection import Selection
+from trajmix.selection.suitability import Advice, advise
 
 
-def select(  # noqa: PLR0913 - the package's front door
+def select(
     data: object,
     *,
     outcome: str | None = None,
@@ -109,12 +113,21 @@ def _defaults(data: object, described: dict[str, Any]) -> Prepared:
         outcome, terms = split_outcome(outcome)
         curves.insert(0, terms)
     notes: tuple[str, ...] = ()
+    if not {"family", "correlation"} & set(described):
+        described["family"], reason = _advice(frame, outcome, described["id"], described["time"])
+        notes = () if reason is None else (f"{reason} Set family= to choose another.",)
     given = [Model(f"{outcome} ~ {terms}", **described) for terms in curves or ["1"]]
     panel = shared_panel(frame, given)
     # The plainest model shows the schedule, and any fault of the data, before anything is fitted.
     plain = given[0].replace(random=None, correlation="independent", nugget=False, variance="constant", by_class=())
     candidates = default_candidates(given[0], sample_on(plain, panel), curves, frozenset(described))
     return candidates, panel, notes
+
+
+def _advice(frame: pd.DataFrame, outcome: str, id: str, time: str) -> Advice:
+    columns = columns_of(outcome)
+    checked = long_columns(frame, id=id, time=time, used=columns, numeric=(), outcomes=columns)
+    return advise(outcome_values(outcome, checked.dropna(subset=list(columns))).rename(outcome.strip("`")))
 
 
 def _class_counts(classes: int | Iterable[int] | None) -> tuple[int, ...] | None:

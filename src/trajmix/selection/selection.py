@@ -98,7 +98,7 @@ class Selection:
 
     def by(self, criterion: str) -> Fit:
         """The fit in the table that one criterion alone, such as "bic", would pick."""
-        return self.fit_at(self.exploration.choice(Rule(criterion)))
+        return self.fit_at(self.exploration.choice(Rule(criterion).informed_by(self.exploration.measures)))
 
     @cached_property
     def lcta_key(self) -> Key | None:

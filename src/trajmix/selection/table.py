@@ -47,7 +47,7 @@ def _results(exploration: Exploration, key: Key) -> dict[str, Any]:
     if key not in exploration.found:
         return {"search": "", "flags": "failed", "eligible": False}
     found, smaller = exploration.found[key], exploration.found.get(Key(key.candidate, key.classes - 1))
-    measures, rule = found.measures, exploration.plan.rule
+    measures, rule = found.measures, exploration.rule
     return {
         **measures.criteria,
         **found.statistics,
