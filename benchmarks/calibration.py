@@ -20,7 +20,7 @@ from trajmix.arrays import Array
 
 # Neely et al.: each class's intercept and slope, with variance one.
 PAPER = ((0.5, 0.0), (1.14, 0.316), (1.78, 0.632))
-DRAWS = 19  # the fewest with which the bootstrap test has an exact 5% level
+DRAWS = 19  # the fewest with which the bootstrap test has an exact 5% level; one exceedance then settles it
 
 
 @dataclass(frozen=True)
@@ -99,8 +99,8 @@ SETTINGS = {
         "binary with latent AR(1) 0.5, LCTA": Setting({"family": "bernoulli"}, ar1=0.5),
     },
     "lrt": {
-        "independent, 1 class": replace(LCTA, curves=PAPER[:1], each=200),
-        "AR(1), 2 classes, 25% missed": replace(AR1, curves=PAPER[::2], missed=0.25),
+        "independent, 1 class": replace(LCTA, curves=PAPER[:1]),
+        "AR(1), 2 classes, 25% missed": replace(AR1, curves=PAPER[::2], each=60, missed=0.25),
         "independent, 3 classes": LCTA,
     },
 }
@@ -112,7 +112,7 @@ def p_values(group: str, setting: Setting, data: pd.DataFrame, seed: int) -> dic
         return {"check": fit.check_covariance().p}
     larger = setting.fit(data, more=1)
     return {
-        "bootstrap": tm.bootstrap_test(fit, larger, draws=DRAWS, seed=seed, n_jobs=1).p,
+        "bootstrap": tm.bootstrap_test(fit, larger, draws=DRAWS, stop_after=1, seed=seed, n_jobs=1).p,
         **{variant: tm.lmr_test(fit, larger, variant).p for variant in ("mplus", "vuong")},
     }
 

@@ -2,7 +2,6 @@
 
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal, get_args
 
 import numpy as np
@@ -11,7 +10,7 @@ from pandas.util import hash_pandas_object
 from trajmix.arrays import Array, Index
 from trajmix.data.frames import counted
 from trajmix.data.limits import MAX_ROWS, check_limit
-from trajmix.engine.search import SAME_OPTIMUM, THOROUGH, Effort, Search
+from trajmix.engine.search import SAME_OPTIMUM, THOROUGH, Effort, Search, Solution
 from trajmix.errors import TrajmixError
 from trajmix.inference.chi_squares import weighted_tail
 from trajmix.model.fit import Fit
@@ -24,7 +23,7 @@ from trajmix.parallel import Workers
 
 Variant = Literal["mplus", "vuong"]
 
-BLOCK = 10  # draws
+BLOCK = 5  # draws
 BRIEF = Effort(starts=15, finished=4, ladder=True)
 REACH = 25  # in the statistic: a draw that a brief search leaves this far below the observed one is searched no more
 FEWEST_EXCEEDANCES = 5
@@ -85,7 +84,7 @@ def bootstrap_test(
     *,
     draws: int = 199,
     seed: int = 0,
-    sequential: bool = True,
+    stop_after: int | None = None,
     n_jobs: int | None = None,
     scheduler: str | None = None,
 ) -> BootstrapTest:
@@ -96,13 +95,16 @@ def bootstrap_test(
         larger: The same model on the same data, with more classes.
         draws: The most data sets to draw. The smallest possible p-value is 1 / (draws + 1).
         seed: Seeds the draws and their starts.
-        sequential: Stop once so many draws have reached the observed statistic that p must exceed 0.05. The p-value
-            stays valid (Besag and Clifford's rule), but a large one is less precise.
+        stop_after: Stop once this many draws have reached the observed statistic. The p-value stays valid (Besag
+            and Clifford's rule), but a large one is less precise. By default it is enough for p to exceed 0.05
+            whatever the other draws show. Give `draws` to run them all.
         n_jobs: The most cores to use; all by default. The result does not depend on it.
         scheduler: The address of a Dask scheduler, to use in place of this machine's cores.
     """
     require_count("draws", draws, 1, MAX_DRAWS)
     require_count("seed", seed, 0)
+    enough = max(FEWEST_EXCEEDANCES, int(LEVEL * (draws + 1))) if stop_after is None else stop_after
+    require_count("stop_after", enough, 1)
     statistic, classes = _statistic(smaller, larger), (smaller.classes, larger.classes)
     if smaller.model != larger.model:
         raise TrajmixError("The bootstrap test needs one model with two numbers of classes. Refit, or use tm.lmr_test.")
@@ -113,8 +115,7 @@ def bootstrap_test(
     check_limit(smaller.n_observations, MAX_ROWS, "observations", "Use tm.lmr_test, which draws no data.")
     people = np.arange(smaller.sample.problem.subjects).repeat(smaller.sample.copies.astype(np.intp))
     local = smaller.mixture.tying.local(smaller.mixture.theta[None])[:, 0]
-    run = partial(_draw_statistics, smaller.sample, people, local, larger.classes, _effort_of(larger), statistic, seed)
-    enough = max(FEWEST_EXCEEDANCES, int(LEVEL * (draws + 1)) + 1) if sequential else draws + 1
+    run = _Draws(problem, local, larger.classes, _effort_of(larger), statistic, enough, seed)
     finished: dict[int, Array] = {}
     statistics, taken = np.empty(0), 0
     same_visits = all(model.dropout is None for model in smaller.model.measured)  # which a batch needs
@@ -137,31 +138,37 @@ def _effort_of(fit: Fit) -> Effort:
     return replace(Effort.of(fit.search.starts), ladder=True) if beyond else THOROUGH
 
 
-def _draw_statistics(
-    sample: Sample,
-    people: Index,
-    local: Array,
-    classes: int,
-    effort: Effort,
-    observed: float,
-    seed: int,
-    block: tuple[int, int],
-) -> Array:
-    """A brief search settles the draws that lie above the observed statistic or far below. The rest get `effort`."""
-    number, size = block
-    drawn = redrawn(sample, people, local, np.random.default_rng([seed, number]), size).problem
-    search, truth = Search(drawn, [seed, number]), local[:, None, None].repeat(size, axis=1)
-    null, alternative = search.best(len(local), BRIEF, truth), search.best(classes, BRIEF)
-    statistics = 2 * (alternative.loglik - null.loglik)
-    statistics[alternative.collapsed.any(axis=1)] = np.nan
-    doubtful = np.flatnonzero(~((statistics >= observed) | (statistics < observed - REACH)))
-    if len(doubtful):
-        some = replace(drawn, observations=tuple(replace(rows, y=rows.y[doubtful]) for rows in drawn.observations))
-        better = Search(some, [seed, number, 1]).best(classes, effort, alternative.local[:, doubtful, None])
-        statistics[doubtful] = np.where(
-            better.collapsed.any(axis=1), np.nan, 2 * (better.loglik - null.loglik[doubtful])
-        )
-    return np.where(np.isfinite(statistics) & ~null.collapsed.any(axis=1), statistics.clip(0), np.nan)
+@dataclass(frozen=True, eq=False)
+class _Draws:
+    problem: Problem
+    local: Array  # (K, size), the smaller fit
+    classes: int  # of the larger
+    effort: Effort
+    observed: float
+    enough: int  # exceedances, after which no draw is used
+    seed: int
+
+    def __call__(self, block: tuple[int, int]) -> Array:
+        """A brief search settles the draws above the observed statistic or far below it. The rest get `effort`."""
+        number, size = block
+        drawn, _ = self.problem.simulate(self.local, np.random.default_rng([self.seed, number]), size)
+        search, truth = Search(drawn, [self.seed, number]), self.local[:, None, None].repeat(size, axis=1)
+        null, brief = _loglik(search.best(len(self.local), BRIEF, truth)), search.best(self.classes, BRIEF)
+        statistics = 2 * (_loglik(brief) - null)
+        above, far_below = statistics >= self.observed, statistics < self.observed - REACH
+        doubtful = np.flatnonzero(~above & ~far_below & (above.cumsum() < self.enough))
+        if len(doubtful):
+            some = replace(drawn, observations=tuple(replace(rows, y=rows.y[doubtful]) for rows in drawn.observations))
+            better = Search(some, [self.seed, number, 1]).best(
+                self.classes, self.effort, brief.local[:, doubtful, None]
+            )
+            statistics[doubtful] = 2 * (_loglik(better) - null[doubtful])
+        return statistics.clip(0)
+
+
+def _loglik(solution: Solution) -> Array:
+    """NaN where no regular solution was found."""
+    return np.where(np.isfinite(solution.loglik) & ~solution.collapsed.any(axis=1), solution.loglik, np.nan)
 
 
 def lmr_test(smaller: Fit, larger: Fit, variant: Variant = "mplus") -> LmrTest:
