@@ -7,17 +7,16 @@ from typing import Literal, get_args
 import numpy as np
 from pandas.util import hash_pandas_object
 
-from trajmix.arrays import Array, Index
+from trajmix.arrays import Array
 from trajmix.data.frames import counted
 from trajmix.data.limits import MAX_ROWS, check_limit
+from trajmix.engine.problem import Problem
 from trajmix.engine.search import SAME_OPTIMUM, THOROUGH, Effort, Search, Solution
 from trajmix.errors import TrajmixError
 from trajmix.inference.chi_squares import weighted_tail
 from trajmix.model.fit import Fit
-from trajmix.model.redraw import redrawn
 from trajmix.model.resampling import MAX_DRAWS, blocks_of, rows_in, unless_failed
 from trajmix.model.residual_check import LEVEL, p_statement
-from trajmix.model.sample import Sample
 from trajmix.model.specification import require_choice, require_count
 from trajmix.parallel import Workers
 
@@ -108,18 +107,14 @@ def bootstrap_test(
     statistic, classes = _statistic(smaller, larger), (smaller.classes, larger.classes)
     if smaller.model != larger.model:
         raise TrajmixError("The bootstrap test needs one model with two numbers of classes. Refit, or use tm.lmr_test.")
-    if smaller.model.outcomes != smaller.model.measured:
-        raise TrajmixError(
-            "The bootstrap test holds the visits fixed, which a dropout model does not. Use tm.lmr_test."
-        )
     check_limit(smaller.n_observations, MAX_ROWS, "observations", "Use tm.lmr_test, which draws no data.")
     people = np.arange(smaller.sample.problem.subjects).repeat(smaller.sample.copies.astype(np.intp))
+    problem = replace(smaller.sample.problem.take(people), weights=None)
     local = smaller.mixture.tying.local(smaller.mixture.theta[None])[:, 0]
-    run = _Draws(problem, local, larger.classes, _effort_of(larger), statistic, enough, seed)
+    run = _Draws(smaller.sample, people, local, larger.classes, _effort_of(larger), statistic, enough, seed)
     finished: dict[int, Array] = {}
     statistics, taken = np.empty(0), 0
-    same_visits = all(model.dropout is None for model in smaller.model.measured)  # which a batch needs
-    blocks = blocks_of(draws, rows_in(smaller.sample.problem.take(people)), BLOCK if same_visits else 1)
+    blocks = blocks_of(draws, rows_in(problem), BLOCK)
     with closing(Workers(n_jobs, scheduler).completed(run, blocks, "Bootstrap test")) as outcomes:
         for number, outcome in outcomes:
             finished[number] = unless_failed(outcome)
@@ -134,13 +129,14 @@ def bootstrap_test(
 
 def _effort_of(fit: Fit) -> Effort:
     """At least what found the fit: a weaker search would shrink the draws' statistics, and with them p."""
-    beyond = fit.search.starts > THOROUGH.starts * (2 * THOROUGH.rounds + 1)  # the most that it runs
+    beyond = fit.search.starts > 4 * THOROUGH.starts * THOROUGH.rounds  # more than the default search ever runs
     return replace(Effort.of(fit.search.starts), ladder=True) if beyond else THOROUGH
 
 
 @dataclass(frozen=True, eq=False)
 class _Draws:
-    problem: Problem
+    sample: Sample
+    people: Index  # the subject behind each person
     local: Array  # (K, size), the smaller fit
     classes: int  # of the larger
     effort: Effort
@@ -151,7 +147,7 @@ class _Draws:
     def __call__(self, block: tuple[int, int]) -> Array:
         """A brief search settles the draws above the observed statistic or far below it. The rest get `effort`."""
         number, size = block
-        drawn, _ = self.problem.simulate(self.local, np.random.default_rng([self.seed, number]), size)
+        drawn = redrawn(self.sample, self.people, self.local, np.random.default_rng([self.seed, number]), size).problem
         search, truth = Search(drawn, [self.seed, number]), self.local[:, None, None].repeat(size, axis=1)
         null, brief = _loglik(search.best(len(self.local), BRIEF, truth)), search.best(self.classes, BRIEF)
         statistics = 2 * (_loglik(brief) - null)
