@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from families.family_cases import CASES, CURVES, draw, effects_grid, estimates, log_likelihood, model
-from scipy.special import expit, softmax
+from scipy.special import expit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.miscmodels.tmodel import TLinearModel
 
@@ -87,7 +87,7 @@ def test_an_integral_that_stays_inexact_is_flagged(spread_out, monkeypatch):
     ]
 
 
-def test_curves_for_the_typical_subject_on_average_and_given_a_subjects_own_data():
+def test_curves_for_the_typical_subject_and_on_average():
     data = draw(CASES["bernoulli"], 100, curves=CURVES[:1], sd=(2.0, 0))
     fit = model(CASES["bernoulli"], random="1").fit(data, 1)
     own = estimates(fit, 1)
@@ -95,14 +95,6 @@ def test_curves_for_the_typical_subject_on_average_and_given_a_subjects_own_data
     assert fit.curves([0])["estimate"][0] == pytest.approx(expit(own["Intercept"]))
     average = np.exp(log_weights) @ expit(own["Intercept"] + effects)
     assert fit.curves([0], marginal=True)["estimate"][0] == pytest.approx(average, abs=1e-7)
-    rows, frame = fit.sample.problem.observations[0], fit.sample.panel.rows[0].frame
-    found = fit.sample.problem.terms[0].density.conditional_means(
-        rows, rows, fit.mixture.local(fit.mixture.theta[None])[0]
-    )
-    first = frame.head(rows.counts[0])
-    chances = expit(own["Intercept"] + own["time"] * first["time"].to_numpy() + effects[:, None])
-    posterior = softmax(log_weights + np.log(np.where(first["y"], chances, 1 - chances)).sum(axis=1))
-    np.testing.assert_allclose(found[0, 0, 0, : len(first)], posterior @ chances, atol=1e-4)
 
 
 def test_a_log_normal_outcome_takes_every_correlation():

@@ -3,18 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import pairwise
 
 import numpy as np
 
 from trajmix.arrays import Array, Index, Mask
 from trajmix.covariance.random_effects import RandomEffects
 from trajmix.engine.integral import hermite
-from trajmix.engine.layout import Layout, Tile
+from trajmix.engine.layout import Layout
 from trajmix.engine.layouts.cells import Cells, Census
 from trajmix.engine.layouts.quadrature import Quadrature
 from trajmix.engine.layouts.rows import Rows
-from trajmix.engine.linear import inner
 from trajmix.engine.normal import shrunken
 from trajmix.engine.observations import Observations
 from trajmix.engine.points import GIVEN, Points, Standardisation, transposed
@@ -83,21 +81,6 @@ class Independent:
         sd = np.linalg.norm(self._root(natural).mT @ transposed(observations.random, slice(None)), axis=-2)
         weights = np.exp(-0.5 * GRID**2)
         return reduce(np.add, (weight * at(sd * z) for z, weight in zip(GRID, weights / weights.sum(), strict=True)))
-
-    def conditional_means(self, seen: Observations, new: Observations, local: Array) -> Array:
-        """As `means` at the `new` rows, averaged over what each subject's `seen` rows say of their random effects."""
-        natural = self.standardisation.apply(local)
-        at = self._shifted_means(new, natural)
-        if not self.random.count:
-            return at(0)
-        layout, effects, shares = self._quadrature(seen), [], []
-        for start, stop in pairwise(layout.edges.tolist()):
-            integral = layout.integral(layout.run(Tile(slice(None), slice(start, stop)), np.zeros(1, np.intp)), natural)
-            effects.append(integral.u)
-            shares.append(integral.share)
-        loading = layout.loading(natural, transposed(new.random, slice(None)))
-        nodes = zip(np.concatenate(effects, axis=-1).swapaxes(0, 1), np.concatenate(shares, axis=-1), strict=True)
-        return reduce(np.add, (share[..., new.subject] * at(inner(loading, u[..., new.subject])) for u, share in nodes))
 
     def _shifted_means(self, observations: Observations, natural: Array) -> Callable[[Array | float], Array]:
         """The means as a function of what is added to the curve."""

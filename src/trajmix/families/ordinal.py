@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit, ndtr, ndtri
+from scipy.special import logit, ndtr, ndtri
 
 from trajmix.arrays import Array
 from trajmix.errors import TrajmixError
@@ -13,7 +13,7 @@ from trajmix.families.family import Information, LogDensity, Predictor
 from trajmix.families.labelled import Labelled
 from trajmix.families.special import normal_log_density
 
-OPEN = 1e3  # how far the lowest and the highest category reach
+OPEN = 150.0  # how far the lowest and the highest category reach
 
 
 class Link(NamedTuple):
@@ -26,8 +26,10 @@ class Link(NamedTuple):
 
 
 LINKS = {
-    "logit": Link(expit, logit, lambda _, p: p * (1 - p), lambda _, p: 1 - 2 * p),
-    "probit": Link(ndtr, ndtri, lambda x, _: np.exp(normal_log_density(x).clip(-700)), lambda x, _: -x),
+    "logit": Link(
+        lambda x: 1 / (1 + np.exp(np.minimum(-x, 700))), logit, lambda _, p: p * (1 - p), lambda _, p: 1 - 2 * p
+    ),
+    "probit": Link(ndtr, ndtri, lambda x, _: np.exp(np.maximum(normal_log_density(x), -700)), lambda x, _: -x),
 }
 
 
