@@ -7,16 +7,17 @@ from typing import Literal, get_args
 import numpy as np
 from pandas.util import hash_pandas_object
 
-from trajmix.arrays import Array
+from trajmix.arrays import Array, Index
 from trajmix.data.frames import counted
 from trajmix.data.limits import MAX_ROWS, check_limit
-from trajmix.engine.problem import Problem
 from trajmix.engine.search import SAME_OPTIMUM, THOROUGH, Effort, Search, Solution
 from trajmix.errors import TrajmixError
 from trajmix.inference.chi_squares import weighted_tail
 from trajmix.model.fit import Fit
+from trajmix.model.redraw import redrawn
 from trajmix.model.resampling import MAX_DRAWS, blocks_of, rows_in, unless_failed
 from trajmix.model.residual_check import LEVEL, p_statement
+from trajmix.model.sample import Sample
 from trajmix.model.specification import require_choice, require_count
 from trajmix.parallel import Workers
 
@@ -109,12 +110,12 @@ def bootstrap_test(
         raise TrajmixError("The bootstrap test needs one model with two numbers of classes. Refit, or use tm.lmr_test.")
     check_limit(smaller.n_observations, MAX_ROWS, "observations", "Use tm.lmr_test, which draws no data.")
     people = np.arange(smaller.sample.problem.subjects).repeat(smaller.sample.copies.astype(np.intp))
-    problem = replace(smaller.sample.problem.take(people), weights=None)
     local = smaller.mixture.tying.local(smaller.mixture.theta[None])[:, 0]
     run = _Draws(smaller.sample, people, local, larger.classes, _effort_of(larger), statistic, enough, seed)
     finished: dict[int, Array] = {}
     statistics, taken = np.empty(0), 0
-    blocks = blocks_of(draws, rows_in(problem), BLOCK)
+    same_visits = all(model.dropout is None for model in smaller.model.measured)  # which a batch needs
+    blocks = blocks_of(draws, rows_in(smaller.sample.problem.take(people)), BLOCK if same_visits else 1)
     with closing(Workers(n_jobs, scheduler).completed(run, blocks, "Bootstrap test")) as outcomes:
         for number, outcome in outcomes:
             finished[number] = unless_failed(outcome)
