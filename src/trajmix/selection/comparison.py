@@ -44,7 +44,9 @@ def class_tests(selection: "Selection", draws: int, seed: int) -> pd.DataFrame:
     fits = [[selection.fit_at(key) for key in pair] for pair in pairs if all(key in found for key in pair)]
     rows = [_tests(smaller, larger, draws, seed, selection.workers) for smaller, larger in fits]
     p_values = ["vlmr_p", "adjusted_p", "vuong_p", *["bootstrap_p"] * (draws > 0)]
-    return pd.DataFrame(rows, columns=["classes", "against", "statistic", "df", *p_values, "note"])
+    table = pd.DataFrame(rows, columns=["classes", "against", "statistic", "df", *p_values, "note"])
+    table.attrs = {"bootstrap": draws, "seed": seed}
+    return table
 
 
 def _tests(smaller: Fit, larger: Fit, draws: int, seed: int, workers: Workers) -> dict[str, Any]:

@@ -30,7 +30,12 @@ class NullCheck:
     classes: int  # in the user's data
     gain: float
     table: pd.DataFrame  # a row for each draw: classes, gain and model
-    failures: int
+    draws: int  # including any on which the search failed
+    seed: int
+
+    @property
+    def failures(self) -> int:
+        return self.draws - len(self.table)
 
     @property
     def share(self) -> float:
@@ -41,7 +46,7 @@ class NullCheck:
     def p(self) -> float:
         """The chance of so large a gain without classes. It is never 0, and a failed draw counts as reaching it."""
         reached = int((self.table["gain"] >= self.gain).sum()) + self.failures
-        return (reached + 1) / (len(self.table) + self.failures + 1)
+        return (reached + 1) / (self.draws + 1)
 
     @property
     def message(self) -> str:
@@ -80,7 +85,7 @@ def null_check(selection: "Selection", draws: int, seed: int) -> NullCheck:
     if not rows and isinstance(first := outcomes[0], Failure):
         raise TrajmixError(f"The search failed on every one-class data set. {first.message}")
     table = pd.DataFrame(rows, columns=["classes", "gain", "model"])
-    return NullCheck(selection.key.classes, _verdict(exploration)[1], table, draws - len(rows))
+    return NullCheck(selection.key.classes, _verdict(exploration)[1], table, draws, seed)
 
 
 def _repeat(plan: Plan, null: OneClass, seed: int) -> tuple[int, float, str]:

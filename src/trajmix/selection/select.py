@@ -72,8 +72,12 @@ def select(
     require_count("seed", seed, 0)
     require_choice("se", se, get_args(Errors))
     rule, workers, counts = Rule(criterion, min_share), Workers(n_jobs, scheduler, progress), _class_counts(classes)
+    if models is not None:
+        models = list(models) if isinstance(models, Iterable) else [models]
     described = {"outcome": outcome, "id": id, "time": time, "curve": curve, "family": family, **options}
     described = {name: value for name, value in described.items() if value is not None}
+    settings = {"models": models, "classes": counts, "min_share": min_share, "criterion": criterion, "seed": seed}
+    arguments = _without_defaults({**described, **settings, "exhaustive": exhaustive, "se": se})
     candidates, panel, notes = _defaults(data, described) if models is None else _own(data, models, described)
     if se == "observed" and (candidates[0].model.weights or candidates[0].model.cluster):
         raise TrajmixError('With sampling weights or clusters, only the sandwich is valid. Use se="robust".')
@@ -84,8 +88,13 @@ def select(
         if exploration.best() is None:
             raise
         warnings.warn("The search was interrupted. The selection holds only the fits that had finished.", stacklevel=2)
-        return Selection(exploration, workers, se, notes, interrupted=True)
-    return Selection(exploration, workers, se, notes)
+        return Selection(exploration, workers, se, arguments, notes, interrupted=True)
+    return Selection(exploration, workers, se, arguments, notes)
+
+
+def _without_defaults(arguments: dict[str, Any]) -> dict[str, Any]:
+    defaults = select.__kwdefaults__ or {}
+    return {name: value for name, value in arguments.items() if name == "seed" or value != defaults.get(name)}
 
 
 Prepared = tuple[list[Candidate], Panel, tuple[str, ...]]
@@ -94,7 +103,7 @@ Prepared = tuple[list[Candidate], Panel, tuple[str, ...]]
 def _own(data: object, models: Sequence[Specification], described: dict[str, Any]) -> Prepared:
     if described:
         raise TrajmixError(f"With models=, each model has its own settings. Remove {quoted(described)}, or the models.")
-    candidates = own_candidates(list(models) if isinstance(models, Iterable) else [models])
+    candidates = own_candidates(models)
     return candidates, shared_panel(data, [one.model for one in candidates]), ()
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Integral
+from typing import Any
 
 import pandas as pd
 
@@ -31,6 +32,7 @@ class Selection:
     exploration: Exploration
     workers: Workers
     se: Errors
+    arguments: Mapping[str, Any]  # those of `select` that settle the result, apart from the data
     notes: tuple[str, ...]  # on what was assumed of the data
     interrupted: bool = False
     _fits: dict[Key, Fit] = field(default_factory=dict, init=False)
