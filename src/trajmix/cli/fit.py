@@ -89,6 +89,7 @@ def fit(
         Write the estimates, and those of every analysis after the classes, to an .xlsx workbook.
     """
     from trajmix.data.write import check_outputs, table_suffix, write_table, write_workbook
+    from trajmix.model.tables import assignment_table
 
     check_outputs([save, assignments, tables], inputs=[file, *imputed])
     if tables is not None and tables.suffix.lower() != ".xlsx":
@@ -149,13 +150,6 @@ def pooled_record(result: "Pooled") -> dict[str, Any]:
         **{name: getattr(result, name) for name in ("proportions", "coefficients", "assignments", "imputations")},
         "warnings": list(dict.fromkeys([*result.notes, *(text for one in each for text in one["warnings"])])),
     }
-
-
-def assignment_table(posterior: "pd.DataFrame", assignments: "pd.Series") -> "pd.DataFrame":
-    """Each subject's likeliest class and the probability of every class, indexed by id."""
-    table = posterior.add_prefix("probability_")
-    table.insert(0, "class", assignments)
-    return table
 
 
 def fit_record(result: "Fit") -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
@@ -78,29 +78,32 @@ class Input:
         from trajmix.data.account import ACCOUNT
         from trajmix.data.read import read
 
-        frame = read(
-            file,
-            id=self.id if self.wide else self.id_name,
-            time=self.time_name,
-            wide=[_block(text) for text in self.wide] or None,
-            times=None if self.times is None else _times(self.times),
-            outcome=outcome,
-            columns=columns,
-            missing=_codes(self.missing),
-            keep=_codes(self.keep),
-            categorical=[name for text in self.categorical for name in split_list(text)],
-            duplicates=self.duplicates,
-            time_unit=self.time_unit,
-            date_order=self.date_order,
-            sheet=self.sheet,
-            names=self.names,
-            header=self.header,
-            delimiter=self.delimiter,
-            decimal=self.decimal,
-            encoding=self.encoding,
-        )
+        frame = read(file, **self.arguments(columns, outcome))
         note(frame.attrs[ACCOUNT])
         return frame
+
+    def arguments(self, columns: Sequence[str] | None, outcome: str | None) -> dict[str, Any]:
+        """The keywords of `tm.read`."""
+        return {
+            "id": self.id if self.wide else self.id_name,
+            "time": self.time_name,
+            "wide": [_block(text) for text in self.wide] or None,
+            "times": None if self.times is None else _times(self.times),
+            "outcome": outcome,
+            "columns": columns,
+            "missing": _codes(self.missing),
+            "keep": _codes(self.keep),
+            "categorical": [name for text in self.categorical for name in split_list(text)],
+            "duplicates": self.duplicates,
+            "time_unit": self.time_unit,
+            "date_order": self.date_order,
+            "sheet": self.sheet,
+            "names": self.names,
+            "header": self.header,
+            "delimiter": self.delimiter,
+            "decimal": self.decimal,
+            "encoding": self.encoding,
+        }
 
 
 INFERRED = Input()

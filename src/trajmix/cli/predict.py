@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from trajmix.cli.console import note, print_json, say
-from trajmix.cli.fit import assignment_table
 from trajmix.cli.input import INFERRED, Input, Signed, split_list
 from trajmix.cli.options import Output
 from trajmix.errors import TrajmixError
@@ -104,6 +103,7 @@ def _classes(fit: "Fit", frame: "pd.DataFrame") -> "tuple[pd.DataFrame, dict[obj
 
     from trajmix.data.frames import counted, quoted
     from trajmix.model.summary import left_out
+    from trajmix.model.tables import assignment_table
 
     posterior = fit.predict_proba(frame)
     excluded, beyond = posterior.attrs.pop("excluded"), posterior.attrs.pop("extrapolated")

@@ -50,6 +50,7 @@ class SearchRecord:
     collapsed: Mask  # (K,)
     log: StartLog
     integration_error: float = 0.0  # see `Solution`
+    asked: int | None = None  # the user's `starts=`
 
     @property
     def starts(self) -> int:
@@ -383,7 +384,13 @@ class Fit:
         """With the same parameters under other labels."""
         other = replace(self, mixture=mixture)
         vars(other).update({name: vars(self)[name] for name in vars(self).keys() & {"curvature", "uncertainty"}})
+        vars(other)["first_numbering"] = self.first_numbering
         return other
+
+    @cached_property
+    def first_numbering(self) -> Mixture:
+        """The mixture as it was before any relabelling."""
+        return self.mixture
 
     def contrasts(
         self, times: ArrayLike | None = None, covariates: Mapping[str, Any] | None = None, *, level: float = 0.95

@@ -1,7 +1,7 @@
 """What every kind of model shares: subjects, class membership, and how it is fitted."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from typing import TYPE_CHECKING, get_args
@@ -93,7 +93,8 @@ class Specification(ABC):
         if se == "observed" and sample.design.is_complex:
             raise TrajmixError('With sampling weights or clusters, only the sandwich is valid. Use se="robust".')
         sample.require_room_for(classes)
-        return Fit.of(sample, self.solve(sample, classes, seed, Effort.of(starts)), seed=seed, se=se)
+        fit = Fit.of(sample, self.solve(sample, classes, seed, Effort.of(starts)), seed=seed, se=se)
+        return replace(fit, search=replace(fit.search, asked=starts))
 
     def solve(self, sample: Sample, classes: int, seed: int, effort: Effort) -> Solution:
         return Search(sample.problem, seed).best(classes, effort)

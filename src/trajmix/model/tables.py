@@ -91,3 +91,10 @@ def proportion_table(fit: "Fit") -> pd.DataFrame:
 def proportion_rows(mixture: Mixture, numbers: Mapping[str, Array]) -> pd.DataFrame:
     columns = {"outcome": None, "part": "proportion", "class": mixture.labels, "term": "proportion"}
     return pd.DataFrame({**columns, **numbers, "p": np.nan, "shared": False})
+
+
+def assignment_table(posterior: pd.DataFrame, assignments: pd.Series) -> pd.DataFrame:
+    """Each subject's likeliest class and the probability of every class, indexed by id."""
+    table = posterior.add_prefix("probability_")
+    table.insert(0, "class", assignments)
+    return table
