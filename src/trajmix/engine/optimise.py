@@ -74,6 +74,7 @@ def score(objective: Objective, theta: Array, owner: Index, steps: int) -> Climb
         for done in range(1, steps + 1):
             step = rows.reach[:, None] * np.matvec(rows.metric, rows.gradient)
             step = np.copysign(np.log1p(np.abs(step)), step)  # exact for a log variance or log rate that is too small
+            step *= LONGEST_STEP / np.abs(step).max(axis=-1, keepdims=True).clip(LONGEST_STEP)
             refresh = done in {1, 2, 4, steps}  # the metric soon settles
             found = objective(rows.theta + step, owner, Want.INFORMATION if refresh else Want.GRADIENT, rough=True)
             accepted = found.loglik > rows.loglik - 1e-4

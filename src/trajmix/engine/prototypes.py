@@ -12,14 +12,15 @@ from trajmix.engine.observations import Observations
 
 FEW_WAVES = 24
 MOST_VISITS = 10
+RARE = 0.4  # share of subjects
 ROOT_RIDGE = 0.05  # the information on an entry of L vanishes with it, though the likelihood stays curved
 
 
 @dataclass(frozen=True)
 class Prototypes:
     dense: Dense
-    coverage: Array  # (visits, visits): the root of the share of subjects seen at both
-    stretch: Array  # (c,): scales the information up to the data's number of visits
+    coverage: Array  # (visits, visits): the share of subjects seen at both
+    stretch: Array  # (c,): the root of the factor by which the data's information differs from the prototypes'
 
     @classmethod
     def of(cls, covariance: Covariance, observations: Observations, count: int = 4) -> "Prototypes":
@@ -44,10 +45,15 @@ class Prototypes:
             borrower = np.arange(count).repeat(observations.counts[lenders])
             random[borrower, observations.wave[rows]] = observations.random.values[observations.random.row[rows]]
         seen = observations.attendance(waves).astype(np.float32)
-        coverage = np.sqrt(seen.T @ seen / len(seen), dtype=float)
+        coverage = (seen.T @ seen / len(seen)).astype(float)
         copies = len(random), 1
         dense = Dense(covariance, np.tile(time, copies), np.tile(np.arange(waves), copies), random)
-        return cls(dense, coverage, np.ones(len(covariance.parts)))
+        stretch = np.ones(len(covariance.parts))
+        if coverage.min() < RARE:
+            # EM counts missed waves as seen, which is safe but slow for a parameter of rarely seen waves alone.
+            moved = dense.derived(covariance.initial(1.0)).slope != 0
+            stretch = np.sqrt(((moved * coverage).max(axis=(1, 2, 3)) / RARE).clip(1e-3, 1))
+        return cls(dense, coverage, np.where(np.arange(len(stretch)) < covariance.residual_size, stretch, 1))
 
     @classmethod
     def _from_subjects(cls, covariance: Covariance, observations: Observations, count: int) -> "Prototypes":
@@ -69,7 +75,7 @@ class Prototypes:
     def information(self, theta: Array) -> Array:
         """One subject's expected information (..., c, c) about the covariance parameters."""
         matrix, slope = self.dense.derived(theta)
-        scaled = inverse(matrix)[..., None, :, :, :] @ (slope * self.coverage)
+        scaled = inverse(matrix)[..., None, :, :, :] @ slope
         flat = (*theta.shape, -1)
         traces = scaled.reshape(flat) @ scaled.mT.reshape(flat).mT
         roots = np.arange(theta.shape[-1]) >= self.dense.covariance.residual_size
