@@ -14,8 +14,6 @@ from trajmix.cli.options import MODEL, PLAIN_MODEL, Design, ModelOptions, Output
 from trajmix.errors import TrajmixError
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from trajmix.model.fit import Fit
     from trajmix.model.imputation import Pooled
 

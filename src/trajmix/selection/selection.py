@@ -35,7 +35,6 @@ class Selection:
     arguments: Mapping[str, Any]  # those of `select` that settle the result, apart from the data
     notes: tuple[str, ...]  # on what was assumed of the data
     interrupted: bool = False
-    arguments: Mapping[str, object] = field(default_factory=dict)  # those of `select` that settle the result
     _fits: dict[Key, Fit] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
