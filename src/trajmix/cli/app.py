@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from trajmix import __version__
+from trajmix.cli.analyze import analyze, demo
 from trajmix.cli.console import note
 from trajmix.cli.fit import fit
 from trajmix.cli.predict import predict
@@ -29,6 +30,8 @@ app = App(
     result_action="return_int_as_exit_code_else_zero",
     suppress_keyboard_interrupt=False,
 )
+app.command(analyze)
+app.command(demo)
 app.command(fit)
 app.command(predict)
 app.command(study)

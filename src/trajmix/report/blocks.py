@@ -1,7 +1,7 @@
 """The pieces of a report. They hold plain text, which each format escapes in its own way."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from trajmix.report import style
 
 MOST_ROWS = 500  # that a page shows
+WRAPPING = ("prose", "topic")  # the roles of columns whose text may take several lines
 
 
 class Text(NamedTuple):
@@ -28,7 +29,7 @@ class Column(NamedTuple):
 
     heading: str
     cells: Sequence[str]
-    role: str = "number"  # or "name", which is short, or "prose", which wraps
+    role: str = "number"  # or "name", which is short, or one of WRAPPING
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +40,7 @@ class Table:
     numbers: pd.DataFrame | None = None  # unrounded, for the CSV file; by default it gets the cells
     note: str = ""
     marked: frozenset[int] = frozenset()  # the rows to emphasise
+    files: Mapping[str, pd.DataFrame] | None = None  # the CSV files, if they are not the one that `name` gives
 
     @property
     def length(self) -> int:
@@ -54,10 +56,12 @@ class Table:
         return cut + self.note
 
     @property
-    def frame(self) -> pd.DataFrame:
-        if self.numbers is not None:
-            return self.numbers
-        return pd.DataFrame({column.heading: list(column.cells) for column in self.columns})
+    def frames(self) -> Mapping[str, pd.DataFrame]:
+        """What goes into CSV files, by name."""
+        if self.files is not None:
+            return self.files
+        cells = {column.heading: list(column.cells) for column in self.columns}
+        return {self.name: pd.DataFrame(cells) if self.numbers is None else self.numbers}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +98,6 @@ class Document:
     title: str
     subtitle: str
     sections: Sequence[Section]
-    extra_tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # written as files, and not shown
 
     @property
     def tables(self) -> list[Table]:

@@ -84,9 +84,9 @@ def class_keys(fit: Fit) -> list[Artist]:
     return [Line2D([], [], **style.look(place).both) for place in range(fit.classes)]
 
 
-def legend(axes: Sequence[Axes], handles: Sequence[Artist], labels: Sequence[object]) -> None:
+def legend(axes: Sequence[Axes], handles: Sequence[Artist], labels: Sequence[object], *, width: int = 34) -> None:
     """Above a single panel or below several, so that the plot keeps its width. A long one goes to the right."""
-    texts = [style.literal(label, 34) for label in labels]
+    texts = [style.literal(label, width) for label in labels]
     longest = max(len(line) for text in texts for line in text.splitlines() or [""])
     inches = cast(Figure, axes[0].get_figure(root=True)).get_figwidth()
     if len(axes) == 1:
@@ -98,7 +98,7 @@ def legend(axes: Sequence[Axes], handles: Sequence[Artist], labels: Sequence[obj
     ordered = [handles[place] for place in order], [texts[place] for place in order]
     if len(axes) > 1:
         axes[0].figure.legend(*ordered, loc="outside lower center", **options)
-    elif rows > 4:
+    elif rows > 4 and longest <= 26:
         style.legend(axes[0], handles, labels)
     else:
         axes[0].legend(*ordered, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, borderpad=0.3, **options)

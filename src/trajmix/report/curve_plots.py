@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 
 from trajmix.errors import TrajmixError
 from trajmix.model.fit import Fit
-from trajmix.report import canvas, plot_data, style
+from trajmix.report import canvas, fit_data, style
 from trajmix.report.canvas import Target
 from trajmix.report.visits import Visits
 from trajmix.report.words import class_name
@@ -34,8 +34,8 @@ def trajectories(
         level: Of the pointwise band, or None for no band.
         observed: Whether to mark the posterior-weighted means. Those of fewer than ten subjects are hollow.
     """
-    table, outcomes = plot_data.trajectories(fit, outcome=outcome, level=level), Visits.of(fit, outcome)
-    table = table if observed else table[table["kind"] == "fitted"]
+    table = fit_data.trajectories(fit, outcome=outcome, level=level, observed=observed)
+    outcomes = Visits.of(fit, outcome)
     wanted = [(visits, key) for visits in outcomes for key in visits.observed]
     axes = canvas.panels(ax, len(wanted), 4.2, share=len(outcomes) == 1)
     for own, (visits, key) in zip(axes, wanted, strict=True):
@@ -57,7 +57,7 @@ def categories(fit: Fit, ax: Target = None, *, outcome: str | None = None, level
 
 
 def part_of(table: pd.DataFrame, visits: Visits, key: Hashable) -> pd.DataFrame:
-    """The rows of `plot_data.trajectories` for one panel."""
+    """The rows of `fit_data.trajectories` for one panel."""
     own = table[table["outcome"] == visits.model.outcome]
     return own if key is None else own[own["category"] == key]
 
@@ -100,8 +100,8 @@ def individuals(fit: Fit, ax: Target = None, *, outcome: str | None = None, most
     visits = Visits.of(fit, outcome)[0]
     name = visits.model.outcome
     table, curves = (
-        plot_data.individuals(fit, outcome=name, most=most, seed=seed),
-        plot_data.trajectories(fit, outcome=name, level=None),
+        fit_data.individuals(fit, outcome=name, most=most, seed=seed),
+        fit_data.trajectories(fit, outcome=name, level=None, observed=False),
     )
     values = np.unique(table["value"])
     if 1 < len(values) <= FEW_VALUES:
@@ -111,7 +111,7 @@ def individuals(fit: Fit, ax: Target = None, *, outcome: str | None = None, most
     for place, (own, label) in enumerate(zip(axes, fit.mixture.labels, strict=True)):
         shown = _draw_subjects(own, table[table["class"] == label], style.look(place).color)
         if None in visits.observed:
-            curve = curves[(curves["class"] == label) & (curves["kind"] == "fitted")]
+            curve = curves[curves["class"] == label]
             own.plot(curve["time"], curve["estimate"], color=style.INK, linewidth=2.2)
         else:
             own.set_yticks(range(1, len(visits.observed) + 1), [style.literal(key, 14) for key in visits.observed])

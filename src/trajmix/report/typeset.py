@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from trajmix.report.blocks import Table
+from trajmix.report.blocks import WRAPPING, Table
 from trajmix.report.words import printable
 
 _SPECIAL = {
@@ -66,12 +66,12 @@ def _latex_table(table: Table) -> str:
 def _alignment(table: Table) -> str:
     """Columns of prose share the width that the others leave, but take no more than they need."""
     widths = [2 + max(map(len, [column.heading, *column.cells])) for column in table.columns]
-    prose = [width for width, column in zip(widths, table.columns, strict=True) if column.role == "prose"]
+    prose = [width for width, column in zip(widths, table.columns, strict=True) if column.role in WRAPPING]
     left = max(0.15, _PROSE_SHARE - _CHARACTER * (sum(widths) - sum(prose)))
     scale = min(_CHARACTER, left / max(sum(prose), 1))
     return "".join(
         rf">{{\raggedright\arraybackslash}}p{{{scale * width:.2f}\linewidth}}"
-        if column.role == "prose"
+        if column.role in WRAPPING
         else "rl"[column.role == "name"]
         for width, column in zip(widths, table.columns, strict=True)
     )

@@ -112,6 +112,11 @@ class Visits:
         return present, self.rows.time[offsets[present]], self.rows.time[offsets[present + 1] - 1]
 
     @cached_property
+    def stayed(self) -> float:
+        """The share of subjects who were seen in the last period."""
+        return float(self.seen[:, -1].sum() / self.fit.n_subjects)
+
+    @cached_property
     def span(self) -> Array:
         """(K, 2): from when to when each class has data: enough subjects by probability, and one by assignment."""
         present, first, last = self.ends

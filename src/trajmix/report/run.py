@@ -1,0 +1,106 @@
+"""All that a report is about."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from trajmix.model.analysis import Analysis
+from trajmix.model.fit import Fit
+from trajmix.model.residual_check import CovarianceCheck
+from trajmix.report.visits import Visits
+from trajmix.selection.null_check import NullCheck
+from trajmix.selection.realness import class_doubts
+from trajmix.selection.selection import Selection
+from trajmix.selection.stability import Stability, stability
+
+_ONE_SUBJECT = re.compile(r'\bid ".*?"(?=[\s,.;)]|$)')
+_SOME_SUBJECTS = re.compile(r'(subjects?) \(".*?"(?: and [\d,]+ more)?\)')
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the data came from, if the command line read them."""
+
+    loader: str  # the function of `trajmix` that gives the data, such as "read"
+    file: str | None
+    arguments: Mapping[str, Any]
+    command: str
+    account: str = ""
+    credit: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """See `report` for the fields. The checks are made when first asked for, and once."""
+
+    fit: Fit
+    selection: Selection | None = None
+    include: Sequence[Analysis] = ()
+    bootstrap: int = 0
+    stability: int = 0
+    null_check: int = 0
+    subject_level: bool = True
+    title: str | None = None
+    figures: Sequence[str] = ("png",)
+    origin: Origin | None = None
+    notes: Sequence[str] = ()  # further warnings
+
+    @property
+    def seed(self) -> int:
+        return self.fit.search.seed
+
+    @cached_property
+    def outcomes(self) -> list[Visits]:
+        """Those that were measured, without any model of dropout."""
+        return [visits for visits in Visits.of(self.fit, None) if visits.model in self.fit.model.measured]
+
+    @cached_property
+    def tried(self) -> pd.DataFrame:
+        """The selection's table, or no rows."""
+        return pd.DataFrame() if self.selection is None else self.selection.table
+
+    @cached_property
+    def covariance(self) -> CovarianceCheck:
+        return self.fit.check_covariance()
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """Of the number of classes."""
+        return (
+            pd.DataFrame() if self.selection is None else self.selection.tests(bootstrap=self.bootstrap, seed=self.seed)
+        )
+
+    @cached_property
+    def resampled(self) -> Stability | None:
+        if not self.stability or self.fit.classes == 1:
+            return None
+        workers = self.selection.workers if self.selection else None
+        n_jobs, scheduler = (workers.n_jobs, workers.scheduler) if workers else (None, None)
+        return stability(self.fit, draws=self.stability, seed=self.seed, n_jobs=n_jobs, scheduler=scheduler)
+
+    @cached_property
+    def null(self) -> NullCheck | None:
+        return (
+            self.selection.null_check(self.null_check, seed=self.seed) if self.selection and self.null_check else None
+        )
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """Those about classes use the labels of `fit`, which may not be the selection's own."""
+        found = []
+        if self.selection is not None:
+            stale = _doubts(self.selection.best)
+            found = [warning for warning in self.selection.warnings if warning not in stale]
+        return [self.safe(warning) for warning in (*found, *_doubts(self.fit), *self.notes)]
+
+    def safe(self, message: str) -> str:
+        """The message without the ids in it, if the report may not name subjects."""
+        return message if self.subject_level else _SOME_SUBJECTS.sub(r"\1", _ONE_SUBJECT.sub("a subject", message))
+
+
+def _doubts(fit: Fit) -> list[str]:
+    return [*fit.warnings, *(flag.message for flag in class_doubts(fit))]

@@ -1,0 +1,138 @@
+"""The estimates of the reported fit, and how cleanly it classifies."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+
+from trajmix.data.basis import INTERCEPT
+from trajmix.model.curves import class_curves
+from trajmix.model.fit import Fit
+from trajmix.model.summary import TITLES
+from trajmix.report import check_plots, columns, describe, fit_data, forest_plots
+from trajmix.report.blocks import Block, Column, Picture, Table, Text
+from trajmix.report.run import Run
+from trajmix.report.sections.data import suffix
+from trajmix.report.visits import Visits
+from trajmix.report.words import class_name, percent
+
+SHOWN_TIMES = 8
+NO_ERROR = "A dash means that an estimate is on a boundary, or is not identified, and has no standard error. "
+
+
+def estimates(run: Run) -> Iterator[Block]:
+    fit = run.fit
+    yield Text(" ".join(describe.specification(visits.model) for visits in run.outcomes))
+    yield Text(
+        f"The log-likelihood is {fit.loglik:,.2f} with {fit.n_parameters} parameters (AIC {fit.aic:,.1f}, BIC "
+        f"{fit.bic:,.1f}). Standard errors use the {TITLES[fit.se]}{' estimator' * (fit.se == 'robust')}."
+        + " Intervals and p-values take the model as given: they do not allow for its having been chosen on these data."
+        * (run.selection is not None)
+    )
+    for visits in run.outcomes:
+        if None in visits.observed:
+            yield _means(fit, visits, suffix(run, visits))
+    linked = any(model.distribution.name not in ("gaussian", "student_t") for model in fit.model.outcomes)
+    note = "Coefficients are on the model's linear scale (such as log odds, log counts or a latent score). " * linked
+    yield _parameters("coefficients", "Coefficients of the curves", fit.coefficients, note)
+    if len(fit.variances):
+        yield _parameters("variances", "Variation within classes", fit.variances.drop(columns="p"), "")
+    if fit.classes > 1 and len(fit.mixture.encoding.membership.names) > 1:
+        yield from _membership(fit)
+
+
+def _means(fit: Fit, visits: Visits, suffix: str) -> Table:
+    """At the waves, or at round times."""
+    curves = fit_data.trajectories(fit, outcome=visits.model.outcome)
+    times = np.intersect1d(curves["time"][curves["kind"] == "fitted"], visits.response.shape.schedule.waves)
+    if visits.model.wave is not None or not len(times):
+        times = np.unique(curves["time"][curves["kind"] == "fitted"])
+    if len(times) > 30:
+        ticks = np.array(MaxNLocator(SHOWN_TIMES - 1, steps=[1, 2, 5, 10]).tick_values(times[0], times[-1]))
+        times = ticks[(ticks >= times[0]) & (ticks <= times[-1])]
+    times = times[np.unique(np.linspace(0, len(times) - 1, SHOWN_TIMES).round().astype(int))]
+    table, value = class_curves(fit, visits.number, times, None, 0.95, marginal=True), describe.value_form(visits)
+    shown = [columns.names(visits.model.time, map(describe.time_form(visits), times))]
+    for label, (first, last) in zip(fit.mixture.labels, visits.span, strict=True):
+        rows = table[table["class"] == label][["time", "estimate", "lower", "upper"]].to_numpy()
+        cells = [
+            value(mean) + ("" if np.isnan(low) else f" ({value(low)} to {value(high)})")
+            if first <= time <= last
+            else "-"
+            for time, mean, low, high in rows
+        ]
+        shown.append(Column(class_name(label) if fit.classes > 1 else "All subjects", cells))
+    note = "At the covariates of a typical subject. " * visits.has_covariates
+    note += "A dash marks a time outside the class's data." * any("-" in column.cells for column in shown)
+    title = f"Fitted {describe.outcome_name(visits.model)} by time, with 95% confidence intervals"
+    return Table(f"curves{suffix}", title, shown, curves, note)
+
+
+def _parameters(name: str, title: str, table: pd.DataFrame, note: str) -> Table:
+    several = table["class"].nunique() > 1
+    rows = table.assign(label=table["class"].astype(str).mask(table["shared"], "All"))
+    keys = [key for key in ("outcome", "label", "part", "term") if key in rows]
+    rows = rows.drop_duplicates(keys).sort_values([key for key in ("outcome", "shared") if key in rows], kind="stable")
+    shown = [columns.names("Outcome", rows["outcome"])] if "outcome" in rows else []
+    shown += [columns.names("Class", rows["label"])] * several
+    shown += [columns.names("Term", rows["term"]), columns.formatted("Estimate", rows["estimate"])]
+    shown += [columns.formatted("SE", rows["se"]), columns.intervals(rows["lower"], rows["upper"])]
+    shown += [columns.p_values("p", rows["p"])] if "p" in rows else []
+    return Table(name, title, shown, table, note + NO_ERROR * bool(rows["se"].isna().any()))
+
+
+def _membership(fit: Fit) -> Iterator[Block]:
+    table, against = fit.membership, class_name(fit.mixture.labels[fit.mixture.reference])
+    rows = table[table["term"] != INTERCEPT]
+    shown = [
+        columns.names("Class", rows["class"]),
+        columns.names("Term", rows["term"]),
+        columns.formatted("Odds ratio", rows["odds_ratio"]),
+        columns.intervals(rows["odds_ratio_lower"], rows["odds_ratio_upper"]),
+        columns.p_values("p", rows["p"]),
+    ]
+    note = "These covariates were estimated together with the classes, and so helped to define them."
+    yield Table("membership", f"Odds of belonging to each class rather than to {against}", shown, table, note)
+    caption = "Odds ratios with 95% confidence intervals, on a logarithmic scale."
+    yield Picture("membership", "Covariates of class membership", caption, partial(forest_plots.forest, fit))
+
+
+def classification(run: Run) -> Iterator[Block]:
+    fit = run.fit
+    if fit.classes == 1:
+        return
+    table, found = fit.class_table, fit.classification()
+    yield Text(
+        f"Each subject has a probability of belonging to each class, and is assigned to the likeliest. Entropy, which "
+        f"runs from 0 to 1 where every assignment is certain, is {fit.entropy:.2f}. By the model's own reckoning, "
+        f"{percent(1 - np.average(fit.probabilities.max(axis=1), weights=fit.sample.problem.weights_or_ones[0]))} of "
+        "subjects are assigned to the wrong class. An analysis that treats assigned classes as known will therefore "
+        "tend to understate their differences."
+    )
+    shown = [
+        columns.names("Class", table.index),
+        columns.shares("Share", table["estimate"]),
+        columns.intervals(table["lower"], table["upper"], percent),
+        columns.fixed("Assigned", table["assigned"]),
+        columns.fixed("APPA", table["appa"], 2),
+        columns.formatted("OCC", found.table["occ"], lambda odds: f"{odds:.1f}" if odds < 1000 else ">999"),
+    ]
+    note = (
+        "APPA is the average probability of the class among those assigned to it, and OCC the odds of correct "
+        "classification against chance. Common rules of thumb ask for at least 0.7 and 5."
+    )
+    yield Table("classes", "Class sizes and certainty of assignment", shown, table.assign(occ=found.table["occ"]), note)
+    matrix = found.average_posterior
+    shown = [columns.names("Assigned to", matrix.index)]
+    shown += [columns.fixed(class_name(label), own, 2) for label, own in matrix.items()]
+    title = "Average probability of each class (columns), by assigned class (rows)"
+    yield Table("classification", title, shown, matrix, "Figures off the diagonal show which classes are confused.")
+    yield Picture(
+        "posteriors",
+        "Certainty of assignment",
+        "Among the subjects assigned to each class: the median (marker), the middle half (bar) and the middle 90% (line).",
+        partial(check_plots.posteriors, fit),
+        alt=f"Box plots of assignment probabilities. Their means run from {table['appa'].min():.2f} to {table['appa'].max():.2f}.",
+    )

@@ -1,0 +1,75 @@
+"""A draft of the methods paragraph, from what was run."""
+
+from collections.abc import Iterator
+
+from trajmix import __version__
+from trajmix.report import describe
+from trajmix.report.blocks import Block, Text
+from trajmix.report.run import Run
+from trajmix.report.sections import data, models
+from trajmix.report.words import classes, listed
+
+
+def methods(run: Run) -> Iterator[Block]:
+    yield Text("A draft, built from this run. Add the study's design, the units, and your reasons.", "small")
+    for paragraph in (_analysis(run), _model(run), _checks(run)):
+        yield Text(" ".join(paragraph), "draft")
+
+
+def _analysis(run: Run) -> Iterator[str]:
+    fit, model = run.fit, run.fit.model
+    names = listed(describe.outcome_name(visits.model) for visits in run.outcomes)
+    yield f"We fitted finite mixture models to the trajectories of {names} by maximum likelihood, with trajmix {__version__}."
+    yield from map(data.overview, run.outcomes)
+    if len(fit.excluded):
+        reasons = fit.excluded.value_counts()
+        yield f"We left out subjects for whom {listed(f'{reason} (n = {count:,})' for reason, count in reasons.items())}."
+    if not all(map(data.is_complete, run.outcomes)):
+        yield "All available visits were used, assuming that the others were missing at random given the model."
+    roles = {"sampling weights": model.weights, "frequencies": model.frequency, "clusters": model.cluster}
+    if given := [f"{role} ({name})" for role, name in (roles | {"known classes": model.known_class}).items() if name]:
+        yield f"The analysis took account of {listed(given)}."
+    if run.selection is not None:
+        table = run.tried
+        yield (
+            f"We compared {models.scope(run)}, over {_some(table['curve'].nunique(), 'shape')} of curve "
+            f"({listed(table['curve'].unique())}) and {_some(table['structure'].nunique(), 'structure')} of variation "
+            f"within classes. We chose by {models.criterion(run.selection)}, and set degenerate solutions aside."
+        )
+
+
+def _some(count: int, noun: str) -> str:
+    return f"one {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def _model(run: Run) -> Iterator[str]:
+    fit, search = run.fit, run.fit.search
+    yield f"The final model had {classes(fit.classes)}."
+    yield from (describe.specification(visits.model) for visits in run.outcomes)
+    if fit.classes > 1:
+        if fit.model.membership != "1":
+            yield f"Class membership followed a multinomial logit in {fit.model.membership}, estimated with the classes."
+        yield (
+            f"Of {search.starts:,} starting values, {search.finished:,} were run to convergence and "
+            f"{search.replications:,} reached the best log-likelihood."
+        )
+    kind = (
+        "robust (sandwich) standard errors" if fit.se == "robust" else "standard errors from the observed information"
+    )
+    yield f"Confidence intervals used {kind}."
+
+
+def _checks(run: Run) -> Iterator[str]:
+    yield "We compared the correlations and variances of the residuals with those that the model implied."
+    if run.fit.classes > 1:
+        yield "Subjects were assigned to their most probable class, and we judged classification by entropy and average posterior probabilities."
+    if len(run.tests) and run.tests["vlmr_p"].notna().any():
+        drawn = run.bootstrap > 0 and run.tests["bootstrap_p"].notna().any()
+        also = f" and a parametric bootstrap likelihood ratio test (up to {run.bootstrap:,} draws)" * bool(drawn)
+        yield f"Adjacent numbers of classes were also compared by the Vuong-Lo-Mendell-Rubin test{also}."
+    if run.resampled is not None:
+        yield f"We assessed the stability of the classes by refitting to {run.resampled.draws:,} bootstrap samples."
+    if run.null is not None:
+        yield f"We repeated the search on {run.null_check:,} simulated data sets with like correlation and skew but no classes."
+    if run.include:
+        yield f"With the classes held fixed, we then analysed the following. {'. '.join(one.title for one in run.include)}."
