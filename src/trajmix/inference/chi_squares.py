@@ -15,6 +15,9 @@ def weighted_tail(value: float, weights: Array) -> float:
     from scipy.integrate import quad  # slow to import
 
     scaled = weights / value
+    tilt = 0.25 / max(scaled.max(), ACCURACY)
+    if -tilt - 0.5 * np.log1p(-2 * tilt * scaled).sum() < np.log(ACCURACY):  # Chernoff's bound
+        return ACCURACY
 
     def amplitude(u: float) -> complex:
         return complex(np.exp(-0.5 * np.log(1 - 2j * u * scaled).sum()) / u)

@@ -54,13 +54,10 @@ class MomentTest:
 
     def _design_based(self, observed: Array) -> Verdict:
         """The simulation knows nothing of weights and clusters, so the data must supply the variance."""
-        total, variance = (observed * _or_one(self.design.weights)).sum(axis=1), self.design.variance(observed)
+        weights, variance = self.design.weights, self.design.variance(observed)
+        total = observed.sum(axis=1) if weights is None else observed @ weights
         standard = _whitener(variance, 1e-9 * variance.trace()) @ total
         return Verdict(float(standard @ standard), len(standard), float(chdtrc(len(standard), standard @ standard)))
-
-
-def _or_one(weights: Array | None) -> Array | float:
-    return 1.0 if weights is None else weights
 
 
 def _deviations(values: Array) -> Array:

@@ -36,10 +36,6 @@ def blocks_of(draws: int, rows: int, most: int) -> list[tuple[int, int]]:
     return [(number, min(size, draws - start)) for number, start in enumerate(range(0, draws, size))]
 
 
-def rows_in(problem: Problem) -> int:
-    return sum(len(rows.time) for rows in problem.observations)
-
-
 def unless_failed(outcome: Result | Failure) -> Result:
     if isinstance(outcome, Failure):
         raise TrajmixError(outcome.message) if outcome.deliberate else RuntimeError(outcome.trace)
@@ -58,7 +54,9 @@ def resampled_fits(
     """Subjects, or else whole clusters, are drawn with replacement. The fit's own estimate is always one start."""
     problem = replace(fit.sample.problem)  # without its caches, which workers need not receive
     refit = partial(_refit, problem, fit.sample.design, fit.mixture.theta, fit.classes, effort, seed)
-    blocks = Workers(n_jobs, scheduler).map(refit, blocks_of(draws, rows_in(problem), 25), "Resampling")
+    blocks = Workers(n_jobs, scheduler).map(
+        refit, blocks_of(draws, sum(len(rows.time) for rows in problem.observations), 25), "Resampling"
+    )
     return Resamples(*map(np.concatenate, zip(*map(unless_failed, blocks), strict=True)))
 
 
@@ -67,10 +65,10 @@ def resampling_weights(design: SamplingDesign, subjects: int, draws: int, rng: n
     if design.cluster is not None:
         clusters = design.cluster.max() + 1
         counts = rng.multinomial(clusters, np.full(clusters, 1 / clusters), draws)[:, design.cluster]
-        return counts * (1.0 if design.weights is None else design.weights)
+        return counts.astype(float) * (1 if design.weights is None else design.weights)
     people = np.ones(subjects) if design.frequency is None else design.frequency
     counts = rng.multinomial(int(people.sum()), people / people.sum(), draws)
-    return counts * (1.0 if design.sampling is None else design.sampling)
+    return counts.astype(float) * (1 if design.sampling is None else design.sampling)
 
 
 def _refit(

@@ -57,7 +57,7 @@ class ResidualTables:
         )
 
         def total(terms: Array) -> Array:
-            return np.bincount(cell, weight * terms, size * size).reshape(size, size)
+            return np.bincount(cell, weight * terms, size * size).reshape(size, size).astype(float)
 
         first, second = (values - values.mean())[pairs]
         count, cross = (one + one.T for one in (total(np.ones(len(cell))), total(first * second)))

@@ -10,12 +10,12 @@ from pandas.util import hash_pandas_object
 from trajmix.arrays import Array, Index
 from trajmix.data.frames import counted
 from trajmix.data.limits import MAX_ROWS, check_limit
-from trajmix.engine.search import SAME_OPTIMUM, THOROUGH, Effort, Search, Solution
+from trajmix.engine.search import SAME_OPTIMUM, Effort, Search, Solution
 from trajmix.errors import TrajmixError
 from trajmix.inference.chi_squares import weighted_tail
 from trajmix.model.fit import Fit
 from trajmix.model.redraw import redrawn
-from trajmix.model.resampling import MAX_DRAWS, blocks_of, rows_in, unless_failed
+from trajmix.model.resampling import MAX_DRAWS, blocks_of, unless_failed
 from trajmix.model.residual_check import LEVEL, p_statement
 from trajmix.model.sample import Sample
 from trajmix.model.specification import require_choice, require_count
@@ -103,7 +103,7 @@ def bootstrap_test(
     """
     require_count("draws", draws, 1, MAX_DRAWS)
     require_count("seed", seed, 0)
-    enough = max(FEWEST_EXCEEDANCES, int(LEVEL * (draws + 1))) if stop_after is None else stop_after
+    enough = max(FEWEST_EXCEEDANCES, int(LEVEL * draws) + 1) if stop_after is None else stop_after
     require_count("stop_after", enough, 1)
     statistic, classes = _statistic(smaller, larger), (smaller.classes, larger.classes)
     if smaller.model != larger.model:
@@ -111,11 +111,13 @@ def bootstrap_test(
     check_limit(smaller.n_observations, MAX_ROWS, "observations", "Use tm.lmr_test, which draws no data.")
     people = np.arange(smaller.sample.problem.subjects).repeat(smaller.sample.copies.astype(np.intp))
     local = smaller.mixture.tying.local(smaller.mixture.theta[None])[:, 0]
-    run = _Draws(smaller.sample, people, local, larger.classes, _effort_of(larger), statistic, enough, seed)
+    # The search that found the fit: a weaker one would shrink the draws' statistics, and with them p.
+    effort = Effort.of(larger.search.asked)
+    run = _Draws(smaller.sample, people, local, larger.classes, effort, statistic, enough, seed)
     finished: dict[int, Array] = {}
     statistics, taken = np.empty(0), 0
     same_visits = all(model.dropout is None for model in smaller.model.measured)  # which a batch needs
-    blocks = blocks_of(draws, rows_in(smaller.sample.problem.take(people)), BLOCK if same_visits else 1)
+    blocks = blocks_of(draws, smaller.n_observations, BLOCK if same_visits else 1)
     with closing(Workers(n_jobs, scheduler).completed(run, blocks, "Bootstrap test")) as outcomes:
         for number, outcome in outcomes:
             finished[number] = unless_failed(outcome)
@@ -126,12 +128,6 @@ def bootstrap_test(
                 used = int(reached[enough - 1]) + 1
                 return BootstrapTest(classes, statistic, enough / used, enough, statistics[:used])
     return BootstrapTest(classes, statistic, (len(reached) + 1) / (draws + 1), len(reached), statistics)
-
-
-def _effort_of(fit: Fit) -> Effort:
-    """At least what found the fit: a weaker search would shrink the draws' statistics, and with them p."""
-    beyond = fit.search.starts > 4 * THOROUGH.starts * THOROUGH.rounds  # more than the default search ever runs
-    return replace(Effort.of(fit.search.starts), ladder=True) if beyond else THOROUGH
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,7 +39,11 @@ class Margin:
         chances = (np.arange(count) + 0.5) / count
         target = (np.quantile(values, chances, method="hazen") - lowest) / (highest - lowest)
         start, bounds = [target.mean(), target.std() + 1e-9, 0, 0.01], ([-9, 0, -3, 0], [9, 9, 3, 1])
-        shape = least_squares(lambda shape: cls(shape, 0, 1)(ndtri(chances)) - target, start, bounds=bounds).x
+
+        def misfit(shape: Array) -> Array:
+            return cls(shape, 0, 1)(ndtri(chances)) - target
+
+        shape = least_squares(misfit, start, bounds=bounds).x
         return cls(shape, lowest, highest)
 
     def __call__(self, normal: Array) -> Array:
@@ -74,7 +78,7 @@ class OneClass:
         frame = sample.panel.rows[0].frame.take(rows_of(sample.problem.observations[0].offsets, people))
         frame = frame.reset_index(drop=True)
         if fit.model.frequency is not None:
-            frame = frame.assign(**{fit.model.id: rows.subject, fit.model.frequency: 1})
+            frame[fit.model.id], frame[fit.model.frequency] = rows.subject, 1
         period, columns = time_bins(rows, schedule, TIME_BINS), list(model.needs.outcome)
         periods = [np.flatnonzero(period == number) for number in range(period.max() + 1)]
         family = model.distribution
