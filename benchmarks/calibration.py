@@ -1,6 +1,6 @@
 """How often the covariance check and the tests of K against K - 1 reject at the 5% level, on simulated data.
 
-Usage: python benchmarks/calibration.py {size,power,lrt} [--replicates N] [--only TEXT]
+Usage: python benchmarks/calibration.py {size,power,lrt} [--replicates N] [--starts N] [--only TEXT]
 
 `size` and `power` are the covariance check's, under true and false models. `lrt` tests the true K against K + 1.
 """
@@ -64,9 +64,9 @@ class Setting:
                 return 1.0 * rng.poisson(np.exp(0.5 * curve))
         return curve + errors
 
-    def fit(self, data: pd.DataFrame, more: int = 0) -> tm.Fit:
+    def fit(self, data: pd.DataFrame, starts: int | None, more: int = 0) -> tm.Fit:
         model = tm.Model("y ~ 1 + time", id="id", time="time", **self.model)
-        return model.fit(data, (self.classes or len(self.curves)) + more)
+        return model.fit(data, (self.classes or len(self.curves)) + more, starts=starts)
 
 
 LCTA = Setting()
@@ -106,11 +106,11 @@ SETTINGS = {
 }
 
 
-def p_values(group: str, setting: Setting, data: pd.DataFrame, seed: int) -> dict[str, float]:
-    fit = setting.fit(data)
+def p_values(group: str, setting: Setting, data: pd.DataFrame, starts: int | None, seed: int) -> dict[str, float]:
+    fit = setting.fit(data, starts)
     if group != "lrt":
         return {"check": fit.check_covariance().p}
-    larger = setting.fit(data, more=1)
+    larger = setting.fit(data, starts, more=1)
     return {
         "bootstrap": tm.bootstrap_test(fit, larger, draws=DRAWS, stop_after=1, seed=seed, n_jobs=1).p,
         **{variant: tm.lmr_test(fit, larger, variant).p for variant in ("mplus", "vuong")},
@@ -121,13 +121,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("group", choices=SETTINGS)
     parser.add_argument("--replicates", type=int, default=300)
+    parser.add_argument("--starts", type=int, help="of each fit; the default search costs several times more")
     parser.add_argument("--only", default="", help="run the settings whose name holds this text")
     arguments = parser.parse_args()
     for name, setting in SETTINGS[arguments.group].items():
         if arguments.only in name:
             began, rng = time.process_time(), np.random.default_rng(zlib.crc32(name.encode()))
             found = [
-                p_values(arguments.group, setting, setting.draw(rng), seed) for seed in range(arguments.replicates)
+                p_values(arguments.group, setting, setting.draw(rng), arguments.starts, seed)
+                for seed in range(arguments.replicates)
             ]
             rates = ", ".join(f"{test} {rate:.1%}" for test, rate in (pd.DataFrame(found) <= 0.05).mean().items())
             print(f"{name:<42}{rates} of {len(found)} ({time.process_time() - began:.0f} CPU s)", flush=True)
