@@ -11,6 +11,7 @@ from trajmix.covariance.random_effects import RandomEffects
 from trajmix.engine.integral import hermite
 from trajmix.engine.layout import Layout
 from trajmix.engine.layouts.cells import Cells, Census
+from trajmix.engine.layouts.grid import Grid
 from trajmix.engine.layouts.quadrature import Quadrature
 from trajmix.engine.layouts.rows import Rows
 from trajmix.engine.normal import shrunken
@@ -52,18 +53,19 @@ class Independent:
         return len(NODES.get(self.random.count, ()))
 
     def layout(self, observations: Observations, weights: Array | None, shared: bool) -> Layout:
-        if self.random.count:
-            return self._quadrature(observations)
+        if self.random.count == 1 and self.accuracy == 0 and not self.family.continuous:
+            grid = Grid(self.family, self.standardisation, observations, Census.of(observations), self.random)
+            if grid.suits(observations):
+                return grid
+        if count := self.random.count:
+            rule = hermite(NODES[count][self.accuracy], count)
+            return Quadrature(self.family, self.standardisation, observations, self.random, rule)
         probe = observations.y[0, :2000]
         if len(np.unique(probe)) < 0.9 * len(probe):
             census = Census.of(observations)
             if len(census.example) <= max(100, CELL_SHARE * observations.y.shape[1]):
                 return Cells(self.family, self.standardisation, observations, census)
         return Rows(self.family, self.standardisation, observations)
-
-    def _quadrature(self, observations: Observations) -> Quadrature:
-        rule = hermite(NODES[self.random.count][self.accuracy], self.random.count)
-        return Quadrature(self.family, self.standardisation, observations, self.random, rule)
 
     def collapsed(self, observations: Observations, local: Array, sizes: Array) -> Mask:
         if not (self.family.continuous and self.family.has_dispersion):  # the likelihood is then bounded
@@ -92,7 +94,7 @@ class Independent:
         natural, found = self.standardisation.apply(local), []
         for points in self._outcomes(observations):
             curve, *others = points.linear(natural)
-            found.append(np.broadcast_to(self._expectation(points, [curve + shifts, *others]), shifts.shape))
+            found.append(self._expectation(points, list(np.broadcast_arrays(curve + shifts, *others))))
         return np.array(found)
 
     def draw(self, observations: Observations, local: Array, classes: Index, rng: np.random.Generator) -> Array:

@@ -80,8 +80,8 @@ class Points:
         return self.family.log_density(self.y, linear, self.given)
 
     def pull(self, gradient: Array, by_predictor: Sequence[Array]) -> None:
-        """Add to `gradient` (K, b, size), from derivatives (K, b, rows) by each predictor."""
-        for (columns, design), slope in zip(self.predictors, by_predictor, strict=True):
+        """Add to `gradient` (K, b, size), from derivatives (K, b, rows) by the first predictors."""
+        for (columns, design), slope in zip(self.predictors, by_predictor, strict=False):
             gradient[..., columns] += accumulate(_fitted_to(design, slope), design)
 
     def pull_information(self, information: Array, by_pair: Information, weight: Array) -> None:

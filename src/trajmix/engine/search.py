@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ SAMPLE_SIZES = 3000, 45_000  # each is used if the data have over twice as many 
 PROMOTED = 4, 2  # distinct optima taken from each sample to the next
 MOST_MOVES = 5  # rounds of moves from the best optimum; one that finds nothing better is the last
 INTEGRATION_TOLERANCE = 2e-3
+COARSE_ERROR = 3.0  # in log-likelihood: optima this close may change places under a finer quadrature
 ANOTHER_OPTIMUM = 0.1  # a gap in log-likelihood that rough convergence does not explain
 
 
@@ -40,6 +42,9 @@ class Effort:
 # 240 starts find a basin that draws 2% of them with probability 0.99. All are finished, because on hard cases a start's
 # rank after screening says little about where it will end.
 THOROUGH = Effort(starts=80, finished=80, rounds=3, ladder=True)
+INTEGRATING = Effort(
+    starts=40, finished=12, rounds=2, ladder=True
+)  # in its place where a pass costs 20 to 100 times more
 
 
 @dataclass(frozen=True)
@@ -104,7 +109,7 @@ class Search:
 
     def best(self, classes: int, effort: Effort = THOROUGH, given: Array | None = None) -> Solution:
         """`given` adds starts of the caller's own, as local parameters (K, D, starts, size); they are all finished."""
-        standing = self._standing(len(self.samples) - 1, classes, effort, given)
+        standing = self._standing(len(self.samples) - 1, classes, self._affordable(effort), given)
         (field, log, origin), accuracy, error = self._refine(classes, standing)
         leaders = field.leading(1)
         rows, collapsed, _ = field.take(leaders)
@@ -114,7 +119,7 @@ class Search:
 
     def remember(self, effort: Effort, local: Array) -> None:
         """Let the ladder grow from a solution (K, D, size) that the caller already has, rather than find it again."""
-        self._remembered[len(local), effort] = local
+        self._remembered[len(local), self._affordable(effort)] = local
 
     def _standing(self, level: int, classes: int, effort: Effort, given: Array | None = None) -> Standing:
         if given is None and (level, classes, effort) in self._standings:
@@ -170,17 +175,33 @@ class Search:
 
     def _refine(self, classes: int, standing: Standing) -> tuple[Standing, int | None, float]:
         """Finish the leaders with more quadrature nodes, until yet more would not change the log-likelihood."""
-        accuracy, error, levels = None, 0.0, self.problem.accuracies
-        for accuracy in levels:
-            likelihood = Likelihood(self.samples[-1].at_accuracy(accuracy), classes)
-            standing = standing.finished_on(likelihood, 3 if accuracy == levels[0] else 1)
-            if accuracy + 1 in levels:
-                rows = standing.field.rows.take(standing.field.leading(1))
-                finer = Likelihood(self.samples[-1].at_accuracy(accuracy + 1), classes)(rows.theta, rows.owner).loglik
-                error = float(np.abs(finer - rows.loglik)[np.isfinite(rows.loglik)].max(initial=0))
-                if error < max(INTEGRATION_TOLERANCE, 1e-7 * self.problem.subjects):
-                    return standing, accuracy, 0.0
-        return standing, accuracy, error
+        if not (levels := self.problem.accuracies):
+            return standing, None, 0.0
+        contenders = standing.field.take(standing.field.leading(3))
+        count = int(np.bincount(contenders.rows.owner, contenders.shortfall < COARSE_ERROR).max())
+        accuracy, _ = self._adequate(classes, standing, levels.start)
+        while True:
+            standing = standing.finished_on(Likelihood(self.samples[-1].at_accuracy(accuracy), classes), count)
+            needed, error = self._adequate(classes, standing, accuracy)
+            if needed == accuracy:
+                return standing, accuracy, error
+            accuracy, count = needed, 1
+
+    def _adequate(self, classes: int, standing: Standing, least: int) -> tuple[int, float]:
+        """The first accuracy that agrees with the next at the leaders, or else the last, with the gap that remains."""
+        rows, last = standing.field.rows.take(standing.field.leading(1)), self.problem.accuracies[-1]
+        levels, error = range(min(least, last - 1), last + 1), 0.0
+        values = (
+            Likelihood(self.samples[-1].at_accuracy(one), classes)(rows.theta, rows.owner).loglik for one in levels
+        )
+        for accuracy, (coarse, fine) in zip(levels, pairwise(values), strict=False):
+            error = float(np.abs(fine - np.nan_to_num(coarse)).max(initial=0, where=np.isfinite(fine + coarse)))
+            if error < max(INTEGRATION_TOLERANCE, 1e-7 * self.problem.subjects):
+                return max(accuracy, least), 0.0
+        return last, error
+
+    def _affordable(self, effort: Effort) -> Effort:
+        return INTEGRATING if effort == THOROUGH and self.problem.accuracies else effort
 
     def _smaller(self, level: int, classes: int, effort: Effort) -> Array | None:
         """The best local parameters (K - 1, D, size), if they are to be used."""
@@ -237,7 +258,8 @@ class Search:
 def _growing_samples(problem: Problem) -> list[Problem]:
     """Subsamples on which to screen, then the whole. Each is spread evenly over the subjects' canonical order."""
     samples, weights = [], problem.weights_or_ones
-    for size in (size for size in SAMPLE_SIZES if problem.subjects > 2 * size):
+    sizes = (size // 3 if problem.accuracies else size for size in SAMPLE_SIZES)  # quadrature is dear
+    for size in (size for size in sizes if problem.subjects > 2 * size):
         typical = weights.mean(axis=0)
         marks = (np.arange(size) + 0.5) * typical.sum() / size
         chosen, times = np.unique(np.searchsorted(typical.cumsum(), marks), return_counts=True)

@@ -33,7 +33,7 @@ class Census(NamedTuple):
     def of(cls, observations: Observations) -> "Census":
         """The cells that occur in any of the data sets."""
         y, design = observations.y, observations.curve.row
-        for extra in observations.extras.values():
+        for extra in observations.random, *observations.extras.values():
             if len(extra.values) > 1:
                 design = pd.factorize(design * len(extra.values) + extra.row)[0]
         value, values = pd.factorize(y.ravel())

@@ -1,5 +1,7 @@
 """Observations that are independent given a subject's random effects, which are integrated out numerically."""
 
+from math import isqrt
+
 import numpy as np
 
 from trajmix.arrays import Array, Index
@@ -21,7 +23,8 @@ class Quadrature(Rows):
         random: RandomEffects,
         rule: Rule,
     ) -> None:
-        super().__init__(family, standardisation, observations, load=1 + len(rule.log_weights) // 4)
+        # Finding the modes takes a few values a row and the nodes take many, so tiles are sized in between.
+        super().__init__(family, standardisation, observations, load=isqrt(len(rule.log_weights)))
         self.random, self.rule = random, rule
         self.columns = slice(-len(random.parts), None)
         self.unit = float(standardisation.unit[0])
