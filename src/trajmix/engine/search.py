@@ -20,7 +20,6 @@ SAMPLE_SIZES = 3000, 45_000  # each is used if the data have over twice as many 
 PROMOTED = 4, 2  # distinct optima taken from each sample to the next
 MOST_MOVES = 5  # rounds of moves from the best optimum; one that finds nothing better is the last
 INTEGRATION_TOLERANCE = 2e-3
-COARSE_ERROR = 3.0  # in log-likelihood: optima this close may change places under a finer quadrature
 ANOTHER_OPTIMUM = 0.1  # a gap in log-likelihood that rough convergence does not explain
 
 
@@ -177,9 +176,7 @@ class Search:
         """Finish the leaders with more quadrature nodes, until yet more would not change the log-likelihood."""
         if not (levels := self.problem.accuracies):
             return standing, None, 0.0
-        contenders = standing.field.take(standing.field.leading(3))
-        count = int(np.bincount(contenders.rows.owner, contenders.shortfall < COARSE_ERROR).max())
-        accuracy, _ = self._adequate(classes, standing, levels.start)
+        accuracy, count = self._adequate(classes, standing, levels.start)[0], 3
         while True:
             standing = standing.finished_on(Likelihood(self.samples[-1].at_accuracy(accuracy), classes), count)
             needed, error = self._adequate(classes, standing, accuracy)
