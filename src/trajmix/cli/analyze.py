@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 from trajmix.cli.after import NOTHING_AFTER, AfterOptions
-from trajmix.cli.console import note, say
+from trajmix.cli.console import note, print_table, say
 from trajmix.cli.input import DATA, INFERRED, Input, split_list
 from trajmix.cli.options import PLAIN_MODEL, ModelOptions, Output, Search
 from trajmix.errors import TrajmixError
@@ -194,8 +194,8 @@ def _run(
     elif after != NOTHING_AFTER:
         notes = ["With one class there is nothing to name or to compare, so the options about classes were not used."]
     run = Run(fit, selection, results, origin=origin, notes=notes, **settings.for_report())
-    say(_summary(run))
-    say(f"\nThe report is {write_folder(run, folder)}, with its tables and figures beside it.")
+    _print_summary(run)
+    say(f"\nReport, with its tables and figures: {write_folder(run, folder)}")
     if selection.interrupted:
         raise KeyboardInterrupt
 
@@ -211,14 +211,22 @@ def _require_constant(frame: "pd.DataFrame", id: str, columns: Sequence[str]) ->
         subject_rows(frame[name], subject, pd.Index(ids), CHANGES)
 
 
-def _summary(run: "Run") -> str:
-    from trajmix.model.summary import Summary
+def _print_summary(run: "Run") -> None:
+    """Within 80 columns."""
     from trajmix.report.sections.finding import class_lines, headline
+    from trajmix.report.selection_data import recommended
 
     assert run.selection is not None
-    whole = run.selection.summary()
-    lines = (*class_lines(run), "", whole.title, *map(run.safe, whole.lines))
-    return str(Summary(headline(run), lines, tuple(run.warnings), whole.tables[:2]))
+    reasons = [run.safe(reason) for reason in run.selection.reasons if reason not in run.selection.warnings]
+    for paragraphs in [headline(run), *class_lines(run)], reasons, [f"Warning: {text}" for text in run.warnings]:
+        for paragraph in paragraphs:
+            say(textwrap.fill(paragraph, WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False))
+        if paragraphs:
+            say()
+    table = recommended(run.tried).rename(columns={"smallest_class": "smallest", "bic": "BIC"})
+    formats = {"loglik": ".1f", "score": ".1f", "BIC": ".1f", "entropy": ".2f", "smallest": ".1%"}
+    table = table[["classes", *formats]].assign(**{"": table["recommended"].map({True: "<", False: ""})})
+    print_table(table, "The recommended model by number of classes", formats=formats)
 
 
 def _outcome_columns(outcome: str) -> Sequence[str]:

@@ -101,7 +101,7 @@ def legend(axes: Sequence[Axes], handles: Sequence[Artist], labels: Sequence[obj
     elif rows > 4 and longest <= 26:
         style.legend(axes[0], handles, labels)
     else:
-        axes[0].legend(*ordered, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0, borderpad=0.3, **options)
+        axes[0].legend(*ordered, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0.2, borderpad=0.3, **options)
 
 
 def class_legend(axes: Sequence[Axes], fit: Fit) -> None:

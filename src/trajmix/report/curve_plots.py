@@ -42,7 +42,7 @@ def trajectories(
         draw_curves(own, fit, part_of(table, visits, key), small=len(axes) > 1)
         canvas.time_axis(own, visits, small=len(axes) > 1)
         if key is not None:
-            own.set_title(style.literal(f"{visits.model.outcome} = {key}", 24))
+            own.set_title(style.literal(f"{visits.name} = {key}", 24))
     for own, (visits, key) in zip(axes, wanted, strict=True):
         canvas.label_edges([own], visits.model.time, scale_name(visits, key))
     canvas.class_legend(axes, fit)
@@ -65,7 +65,7 @@ def part_of(table: pd.DataFrame, visits: Visits, key: Hashable) -> pd.DataFrame:
 def scale_name(visits: Visits, key: Hashable = None) -> str:
     if key is not None:
         return "Probability"
-    name = visits.model.outcome.replace("`", "")
+    name = visits.name
     return f"Probability of {name}" if visits.model.distribution.name == "bernoulli" else name
 
 
@@ -118,7 +118,7 @@ def individuals(fit: Fit, ax: Target = None, *, outcome: str | None = None, most
         title = class_name(label) if fit.classes > 1 else "All subjects"
         own.set_title(f"{style.literal(title, 22)}\n{shown:,} of {sizes[place]:,} shown", fontsize=10)
         canvas.time_axis(own, visits, small=len(axes) > 1)
-    canvas.label_edges(axes, visits.model.time, name.replace("`", ""))
+    canvas.label_edges(axes, visits.model.time, visits.name)
     return canvas.one_or_all(axes)
 
 

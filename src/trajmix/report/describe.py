@@ -1,16 +1,19 @@
 """Models and curves in plain words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import fields
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from trajmix.covariance import PATTERNS
+from trajmix.model.constructors import free_means, polynomial
 from trajmix.model.fit import Fit
 from trajmix.model.model import Model
 from trajmix.report import fit_data
 from trajmix.report.visits import Visits
-from trajmix.report.words import decimals, listed, moment, number, percent
+from trajmix.report.words import decimals, listed, moment, number, percent, unquoted
 
 METHODS = {
     "LCA": "repeated-measures latent class model",
@@ -18,11 +21,16 @@ METHODS = {
     "CPMM": "covariance pattern mixture model",
     "GMM": "growth mixture model",
 }
+POLYNOMIALS = ("constant level", "straight line", "quadratic curve", "cubic curve")
+RANDOM = ("a random intercept", "a random intercept and slope", "random quadratic curves")
+PARTS = {
+    "variance": "variances",
+    "correlation": "correlations",
+    "random": "covariances of the random effects",
+    "random_scale": "multiples of the random effects' covariance",
+    "inflation": "zero inflation",
+}
 SLIGHT = 0.2  # of the outcome's standard deviation: a smaller change is not called one
-
-
-def outcome_name(model: Model) -> str:
-    return model.outcome.replace("`", "")
 
 
 def family(model: Model) -> str:
@@ -44,13 +52,46 @@ def dependence(model: Model) -> str:
 
 def specification(model: Model) -> str:
     """All that a reader needs to fit the model again."""
-    common = f", with {model.common} common to all classes" * (model.common is not None)
+    common = f", and the terms {model.common} were common to all classes" * (model.common is not None)
     dropout = f" Dropout was modelled within each class, on {model.dropout}." * (model.dropout is not None)
+    curves = listed(_curve(model, terms) for terms in model.curves)
     return (
-        f"{outcome_name(model)} was modelled with a {METHODS[model.method]} ({model.method}) and a {family(model)} "
-        f"distribution. The class curves had the terms {' | '.join(model.curves)}{common}. "
-        f"The structure within classes was: {model.structure}.{dropout}"
+        f"The outcome {unquoted(model.outcome)} followed a {METHODS[model.method]} ({model.method}), with the "
+        f"{family(model)} distribution{_settings(model)}. Each class had its own {curves}{common}. "
+        f"Within classes, the model had {listed(_within(model))}.{dropout}"
     )
+
+
+def _settings(model: Model) -> str:
+    given = {one.name: getattr(model.distribution, one.name) for one in fields(model.distribution)}
+    shown = ", ".join(f"{name} {value}" for name, value in given.items() if value not in (None, ()))
+    return f" ({shown})" * bool(shown)
+
+
+def _curve(model: Model, terms: str) -> str:
+    named = {polynomial(model.time, degree): name for degree, name in enumerate(POLYNOMIALS)}
+    return (named | {free_means(model.wave or model.time): "mean at each wave"}).get(terms, f"curve in {terms}")
+
+
+def _within(model: Model) -> Iterator[str]:
+    if model.random is not None:
+        named = {polynomial(model.time, degree): name for degree, name in enumerate(RANDOM)}
+        diagonal = " (uncorrelated)" * (model.random_covariance == "diagonal")
+        yield named.get(model.random, f"random effects of {model.random}") + diagonal
+    if model.correlation == "independent":
+        yield "otherwise " * (model.random is not None) + "independent observations"
+    else:
+        yield f"{PATTERNS[model.correlation].title} correlation" + " with a nugget" * model.nugget
+    if model.variance == "by_time":
+        yield "a variance for each wave"
+    if model.by_class:
+        yield f"class-specific {listed(PARTS[part] for part in model.by_class)}"
+
+
+def search(fit: Fit) -> str:
+    record = fit.search
+    finished = f"{record.finished:,} were run to convergence and " * (record.finished < record.starts)
+    return f"Of {record.starts:,} starting values, {finished}{record.replications:,} reached the reported solution."
 
 
 def time_form(visits: Visits) -> Callable[[float], str]:

@@ -15,7 +15,7 @@ from trajmix.model.analysis import Analysis
 from trajmix.model.fit import Fit
 from trajmix.model.specification import require_choice, require_count
 from trajmix.model.tables import assignment_table
-from trajmix.report import describe, style
+from trajmix.report import style
 from trajmix.report.blocks import Document, Section
 from trajmix.report.folder import Folder
 from trajmix.report.page import to_html
@@ -121,7 +121,7 @@ def _check(run: Run) -> None:
 
 
 def compose(run: Run) -> Document:
-    fit, names = run.fit, listed(describe.outcome_name(visits.model) for visits in run.outcomes)
+    fit, names = run.fit, listed(visits.name for visits in run.outcomes)
     sections = [Section(anchor, title, list(blocks(run))) for anchor, (title, blocks) in SECTIONS.items()]
     sizes = f"{counted(fit.n_subjects, 'subject')}, {counted(fit.n_observations, 'observation')}"
     subtitle = f"{fit.model.title} \N{MIDDLE DOT} {sizes}"

@@ -24,8 +24,11 @@ Solutions = Selection | Sequence[Fit]
 def criteria(selection: Selection, *, criterion: str = "score") -> pd.DataFrame:
     """The recommended structure, the standard ones and the next best, each with the recommended curve if it was tried.
 
-    The columns are model, curve, structure, classes, value, behind (the lowest eligible value), eligible and recommended.
+    The columns are model, curve, structure, classes, value, behind (the lowest eligible value), eligible and
+    recommended.
     """
+    if not isinstance(selection, Selection):
+        raise TrajmixError("This plot compares the fits of a search. Give it the result of tm.select.")
     require_choice("criterion", criterion, tuple(CRITERIA))
     table = selection.table.dropna(subset=criterion)
     table = table[table["subjects"] == selection.best.n_subjects].assign(value=lambda own: own[criterion])
@@ -40,17 +43,16 @@ def criteria(selection: Selection, *, criterion: str = "score") -> pd.DataFrame:
     return pd.concat([table.loc[table["model"] == model, columns] for model in models], ignore_index=True)
 
 
-def ladder(selection: Selection) -> list[Fit]:
-    """The recommended model with each number of classes that was fitted."""
-    table = selection.table.dropna(subset="loglik")
-    own = table[table["model"] == table.loc[table["recommended"], "model"].item()]
-    return [selection.fit(classes=int(classes)) for classes in own["classes"]]
+def recommended(table: pd.DataFrame) -> pd.DataFrame:
+    """The rows of a selection's table in which the recommended model was fitted."""
+    return table[table["model"] == table.loc[table["recommended"], "model"].item()].dropna(subset="loglik")
 
 
 def fits_of(solutions: Solutions, best: Fit | None) -> tuple[list[Fit], Fit]:
     """The fits, and the one whose classes set the colours. `best` takes the place of the fit that it relabels."""
     if isinstance(solutions, Selection):
-        fits, best = ladder(solutions), best or solutions.best
+        fits = [solutions.fit(classes=int(classes)) for classes in recommended(solutions.table)["classes"]]
+        best = best or solutions.best
     else:
         fits = list(solutions) if isinstance(solutions, Sequence) else []
     if not fits or not all(isinstance(fit, Fit) for fit in fits):

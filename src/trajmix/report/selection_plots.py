@@ -84,6 +84,8 @@ def _title(fit: Fit, fits: list[Fit]) -> str:
 
 
 def _looks(fit: Fit, best: Fit) -> dict[Hashable, style.Look]:
+    if fit.classes == 1 < best.classes:
+        return {fit.mixture.labels[0]: style.Look(style.GREY, "o", "-")}
     overlap = selection_data.aligned(fit, best).T @ best.probabilities
     matched = dict(zip(*linear_sum_assignment(overlap, maximize=True), strict=True))
     spare = iter(range(best.classes, best.classes + fit.classes))

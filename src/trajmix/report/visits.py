@@ -16,6 +16,7 @@ from trajmix.model.encoding import unobserved
 from trajmix.model.fit import Fit
 from trajmix.model.model import Model
 from trajmix.model.response import Response
+from trajmix.report.words import unquoted
 
 MOST_WAVES = 30  # more are pooled into intervals, as subjects' own times are
 INTERVALS = 10
@@ -30,10 +31,12 @@ class Visits:
     @classmethod
     def of(cls, fit: Fit, outcome: str | None) -> list["Visits"]:
         """For the named outcome, or for each."""
-        names = [model.outcome for model in fit.model.outcomes]
-        if outcome is not None and outcome not in names:
+        if not isinstance(fit, Fit):
+            raise TrajmixError(f"This plot is of one fit, such as selection.best, not of a {type(fit).__name__}.")
+        names = [unquoted(model.outcome) for model in fit.model.outcomes]
+        if outcome is not None and unquoted(outcome) not in names:
             raise TrajmixError(f'"{outcome}" is not an outcome of this model. It has {quoted(names)}.')
-        return [cls(fit, number) for number, name in enumerate(names) if outcome in (None, name)]
+        return [cls(fit, number) for number, name in enumerate(names) if outcome is None or unquoted(outcome) == name]
 
     @property
     def response(self) -> Response:
@@ -42,6 +45,10 @@ class Visits:
     @property
     def model(self) -> Model:
         return self.response.shape.model
+
+    @property
+    def name(self) -> str:
+        return unquoted(self.model.outcome)
 
     @property
     def rows(self) -> Observations:

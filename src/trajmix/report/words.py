@@ -1,10 +1,9 @@
 """Numbers and lists as they stand in a sentence."""
 
+import math
 import re
 from collections.abc import Hashable, Iterable
 from numbers import Integral
-
-import numpy as np
 
 _SMALL = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -13,6 +12,11 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 def printable(text: object) -> str:
     """With a space for each control character, which XML and TeX cannot hold."""
     return _UNPRINTABLE.sub(" ", str(text))
+
+
+def unquoted(formula: str) -> str:
+    """Without the backticks that a formula puts around an awkward name."""
+    return formula.replace("`", "")
 
 
 def class_name(label: Hashable) -> str:
@@ -34,11 +38,11 @@ def percent(share: float) -> str:
 
 def decimals(scale: float) -> int:
     """Enough to show a difference of this size to three digits."""
-    return int(np.clip(2 - np.floor(np.log10(scale)), 0, 12)) if 0 < scale < np.inf else 2
+    return min(max(2 - math.floor(math.log10(scale)), 0), 12) if 0 < scale < math.inf else 2
 
 
 def number(value: float, places: int) -> str:
-    return "-" if np.isnan(value) else f"{value:z,.{places}f}" if abs(value) < 1e12 else f"{value:.3g}"
+    return "-" if math.isnan(value) else f"{value:z,.{places}f}" if abs(value) < 1e12 else f"{value:.3g}"
 
 
 def moment(time: float, span: float) -> str:

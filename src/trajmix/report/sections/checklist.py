@@ -11,8 +11,9 @@ from trajmix.report.sections import data, models
 from trajmix.report.words import classes, listed
 
 SOURCE = (
-    "van de Schoot R, Sijbrandij M, Winter SD, Depaoli S, Vermunt JK. The GRoLTS-checklist: guidelines for reporting on "
-    "latent trajectory studies. Structural Equation Modeling 2017;24(3):451-467. doi:10.1080/10705511.2016.1247646."
+    "van de Schoot R, Sijbrandij M, Winter SD, Depaoli S, Vermunt JK. The GRoLTS-checklist: guidelines for reporting "
+    "on latent trajectory studies. Structural Equation Modeling 2017;24(3):451-467. "
+    "doi:10.1080/10705511.2016.1247646."
 )
 ONE_MODEL = "Describe the alternatives that you tried; this report covers one model."
 
@@ -34,7 +35,9 @@ def checklist(run: Run) -> Iterator[Block]:
         Column("Item", [item.number for item in items], "name"),
         Column("Topic", [item.topic for item in items], "topic"),
         Column(
-            "Answer", [f"{one.answer} {'Author: ' * bool(one.author)}{one.author}".strip() for one in items], "prose"
+            "Answer",
+            [f"{one.answer} {'[For the author] ' * bool(one.author)}{one.author}".strip() for one in items],
+            "prose",
         ),
     ]
     marked = frozenset(place for place, item in enumerate(items) if item.author)
@@ -44,7 +47,7 @@ def checklist(run: Run) -> Iterator[Block]:
 def _data(run: Run) -> Iterator[Item]:
     first, complete = run.outcomes[0], all(map(data.is_complete, run.outcomes))
     when, time = describe.time_form(first), first.rows.time
-    scale = f"{first.model.time}, from {when(time.min())} to {when(time.max())}."
+    scale = f"The column {first.model.time}, from {when(time.min())} to {when(time.max())}."
     yield Item("1", "Time scale", scale, "State its unit and its origin.")
     if not first.response.shape.schedule.waves:
         yield Item("2", "Timing within waves", "There are no waves: each visit enters at its own time.")
@@ -82,14 +85,12 @@ def _models(run: Run) -> Iterator[Item]:
     def alternatives(number: str, topic: str, found: list[str]) -> Item:
         distinct = list(dict.fromkeys(found))
         if len(distinct) > 1 and len(tried) > 1:
-            return Item(number, topic, f"Compared: {listed(distinct)}.")
+            return Item(number, topic, f"Compared: {'; '.join(distinct)}.")
         return Item(number, topic, f"Only: {listed(distinct)}.", "Try alternatives, or say why not.")
 
     within = [model.replace(by_class=(), variance="constant").structure for model in each]
     yield alternatives("6a", "Variation within classes", within)
-    between = [
-        "covariance that differs by class" if model.by_class else "one covariance for all classes" for model in each
-    ]
+    between = ["class-specific" if model.by_class else "shared by all classes" for model in each]
     yield alternatives("6b", "Covariance across classes", between)
     yield alternatives("7", "Shapes of the curves", list(table["curve"] if len(table) else each[0].curves))
     covariates = [f"in the curves, {model.common}" for model in fit.model.measured if model.common]

@@ -30,7 +30,7 @@ def checks(run: Run) -> Iterator[Block]:
 
 
 def _curves(run: Run, visits: Visits) -> Iterator[Block]:
-    fit, outcome, name = run.fit, visits.model.outcome, describe.outcome_name(visits.model)
+    fit, outcome, name = run.fit, visits.model.outcome, visits.name
     if run.subject_level:
         few = 1 < fit_data.individuals(fit, outcome=outcome)["value"].nunique() <= curve_plots.FEW_VALUES
         yield Picture(
@@ -53,7 +53,7 @@ def _curves(run: Run, visits: Visits) -> Iterator[Block]:
 
 
 def _spread(run: Run, visits: Visits) -> Iterator[Block]:
-    fit, outcome, name = run.fit, visits.model.outcome, describe.outcome_name(visits.model)
+    fit, outcome, name = run.fit, visits.model.outcome, visits.name
     if len(fit_data.correlation(fit, outcome=outcome)):
         yield Picture(
             f"correlation{suffix(run, visits)}",
@@ -75,9 +75,7 @@ def _spread(run: Run, visits: Visits) -> Iterator[Block]:
 def _search(run: Run) -> Iterator[Block]:
     search = run.fit.search
     yield Text(
-        f"A mixture's likelihood has several peaks, so the fit was started from {search.starts:,} points. The "
-        f"{search.finished:,} most promising were run to convergence, and {search.replications:,} of those reached the "
-        "solution reported."
+        f"A mixture's likelihood can have several peaks, and one start may miss the highest. {describe.search(run.fit)}"
     )
     yield Picture(
         "starts",

@@ -66,7 +66,7 @@ def overview(visits: Visits) -> str:
     )
     schedule = f"at {counted(waves, 'wave')}" if waves else "at each subject's own times"
     return (
-        f"There were {counted(int(copies @ rows.counts), 'measurement')} of {describe.outcome_name(visits.model)} on "
+        f"There were {counted(int(copies @ rows.counts), 'measurement')} of {visits.name} on "
         f"{counted(int(copies @ (rows.counts > 0)), 'subject')} ({each}), made {schedule}, from {visits.model.time} "
         f"{when(rows.time.min())} to {when(rows.time.max())}."
     )
@@ -105,7 +105,7 @@ def _moments(values: np.ndarray, copies: np.ndarray) -> tuple[float, float]:
 
 def _by_time(visits: Visits, suffix: str) -> Table:
     table, when, value = by_time(visits), describe.time_form(visits), describe.value_form(visits)
-    name, varies = describe.outcome_name(visits.model), table["time_sd"].any()
+    name, varies = visits.name, table["time_sd"].any()
     shown = [Column(visits.model.time, list(map(when, table["time"])), "number" if varies else "name")]
     shown += [columns.formatted("SD of time", table["time_sd"], when)] * bool(varies)
     shown += [columns.fixed("Subjects", table["subjects"]), columns.shares("Of all", table["share"])]

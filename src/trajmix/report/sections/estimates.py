@@ -23,10 +23,10 @@ NO_ERROR = "A dash means that an estimate is on a boundary, or is not identified
 
 
 def estimates(run: Run) -> Iterator[Block]:
-    fit = run.fit
+    fit, loglik = run.fit, f"{run.fit.loglik:,.2f}".replace("-", "\N{MINUS SIGN}")
     yield Text(" ".join(describe.specification(visits.model) for visits in run.outcomes))
     yield Text(
-        f"The log-likelihood is {fit.loglik:,.2f} with {fit.n_parameters} parameters (AIC {fit.aic:,.1f}, BIC "
+        f"The log-likelihood is {loglik} with {fit.n_parameters} parameters (AIC {fit.aic:,.1f}, BIC "
         f"{fit.bic:,.1f}). Standard errors use the {TITLES[fit.se]}{' estimator' * (fit.se == 'robust')}."
         + " Intervals and p-values take the model as given: they do not allow for its having been chosen on these data."
         * (run.selection is not None)
@@ -66,7 +66,7 @@ def _means(fit: Fit, visits: Visits, suffix: str) -> Table:
         shown.append(Column(class_name(label) if fit.classes > 1 else "All subjects", cells))
     note = "At the covariates of a typical subject. " * visits.has_covariates
     note += "A dash marks a time outside the class's data." * any("-" in column.cells for column in shown)
-    title = f"Fitted {describe.outcome_name(visits.model)} by time, with 95% confidence intervals"
+    title = f"Fitted {visits.name} by time, with 95% confidence intervals"
     return Table(f"curves{suffix}", title, shown, curves, note)
 
 
@@ -132,7 +132,7 @@ def classification(run: Run) -> Iterator[Block]:
     yield Picture(
         "posteriors",
         "Certainty of assignment",
-        "Among the subjects assigned to each class: the median (marker), the middle half (bar) and the middle 90% (line).",
+        "Among those assigned to each class: the median (marker), the middle half (bar) and the middle 90% (line).",
         partial(check_plots.posteriors, fit),
-        alt=f"Box plots of assignment probabilities. Their means run from {table['appa'].min():.2f} to {table['appa'].max():.2f}.",
+        alt=f"Box plots of the probability of the assigned class. Its lowest mean is {table['appa'].min():.2f}.",
     )

@@ -33,7 +33,7 @@ def finding(run: Run) -> Iterator[Block]:
 
 def headline(run: Run) -> str:
     fit = run.fit
-    what = f"{listed(describe.outcome_name(one.model) for one in run.outcomes)} in {counted(fit.n_subjects, 'subject')}"
+    what = f"{listed(one.name for one in run.outcomes)} in {counted(fit.n_subjects, 'subject')}"
     if fit.degenerate:
         return (
             f"A model with {classes(fit.classes)} gave no proper solution for {what}. Do not interpret its estimates."
@@ -48,7 +48,7 @@ def headline(run: Run) -> str:
 def class_lines(run: Run) -> list[str]:
     fit, told = run.fit, []
     for visits in run.outcomes[:DESCRIBED]:
-        name = describe.outcome_name(visits.model)
+        name = visits.name
         noun = "the probability of " if visits.model.distribution.name == "bernoulli" else "mean "
         told.append([f"{noun * (None in visits.observed)}{name} {course}" for course in describe.courses(fit, visits)])
     stories = ["; ".join(parts) for parts in zip(*told, strict=True)]
@@ -85,7 +85,7 @@ def _context(run: Run) -> Iterator[str]:
         if not selection.exploration.plan.candidates[selection.key.candidate].independent:
             count = "at least " * selection.exploration.at_edge(selection.lcta_key) + classes(usual.classes)
             also = "also " * (count == classes(fit.classes))
-            yield f"The common practice of treating them as independent would {also}have given {count}."
+            yield f"The common practice, which treats measurements as independent, would {also}have given {count}."
     if fit.classes == 1:
         yield "Subjects can still differ a great deal, by degree; and a small or subtle class could have been missed."
         return

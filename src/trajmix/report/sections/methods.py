@@ -18,12 +18,12 @@ def methods(run: Run) -> Iterator[Block]:
 
 def _analysis(run: Run) -> Iterator[str]:
     fit, model = run.fit, run.fit.model
-    names = listed(describe.outcome_name(visits.model) for visits in run.outcomes)
-    yield f"We fitted finite mixture models to the trajectories of {names} by maximum likelihood, with trajmix {__version__}."
+    names = listed(visits.name for visits in run.outcomes)
+    yield f"We modelled trajectories of {names} as a mixture, by maximum likelihood, with trajmix {__version__}."
     yield from map(data.overview, run.outcomes)
     if len(fit.excluded):
         reasons = fit.excluded.value_counts()
-        yield f"We left out subjects for whom {listed(f'{reason} (n = {count:,})' for reason, count in reasons.items())}."
+        yield f"Subjects were left out if {listed((f'{why} (n = {count:,})' for why, count in reasons.items()), 'or')}."
     if not all(map(data.is_complete, run.outcomes)):
         yield "All available visits were used, assuming that the others were missing at random given the model."
     roles = {"sampling weights": model.weights, "frequencies": model.frequency, "clusters": model.cluster}
@@ -32,7 +32,7 @@ def _analysis(run: Run) -> Iterator[str]:
     if run.selection is not None:
         table = run.tried
         yield (
-            f"We compared {models.scope(run)}, over {_some(table['curve'].nunique(), 'shape')} of curve "
+            f"We made {models.scope(run)}, over {_some(table['curve'].nunique(), 'shape')} of curve "
             f"({listed(table['curve'].unique())}) and {_some(table['structure'].nunique(), 'structure')} of variation "
             f"within classes. We chose by {models.criterion(run.selection)}, and set degenerate solutions aside."
         )
@@ -43,16 +43,13 @@ def _some(count: int, noun: str) -> str:
 
 
 def _model(run: Run) -> Iterator[str]:
-    fit, search = run.fit, run.fit.search
+    fit = run.fit
     yield f"The final model had {classes(fit.classes)}."
     yield from (describe.specification(visits.model) for visits in run.outcomes)
     if fit.classes > 1:
         if fit.model.membership != "1":
-            yield f"Class membership followed a multinomial logit in {fit.model.membership}, estimated with the classes."
-        yield (
-            f"Of {search.starts:,} starting values, {search.finished:,} were run to convergence and "
-            f"{search.replications:,} reached the best log-likelihood."
-        )
+            yield f"Class membership was a multinomial logit in {fit.model.membership}, estimated with the classes."
+        yield describe.search(fit)
     kind = (
         "robust (sandwich) standard errors" if fit.se == "robust" else "standard errors from the observed information"
     )
@@ -62,7 +59,8 @@ def _model(run: Run) -> Iterator[str]:
 def _checks(run: Run) -> Iterator[str]:
     yield "We compared the correlations and variances of the residuals with those that the model implied."
     if run.fit.classes > 1:
-        yield "Subjects were assigned to their most probable class, and we judged classification by entropy and average posterior probabilities."
+        yield "Subjects were assigned to their most probable class."
+        yield "We judged the classification by its entropy and average posterior probabilities."
     if len(run.tests) and run.tests["vlmr_p"].notna().any():
         drawn = run.bootstrap > 0 and run.tests["bootstrap_p"].notna().any()
         also = f" and a parametric bootstrap likelihood ratio test (up to {run.bootstrap:,} draws)" * bool(drawn)
@@ -70,6 +68,7 @@ def _checks(run: Run) -> Iterator[str]:
     if run.resampled is not None:
         yield f"We assessed the stability of the classes by refitting to {run.resampled.draws:,} bootstrap samples."
     if run.null is not None:
-        yield f"We repeated the search on {run.null_check:,} simulated data sets with like correlation and skew but no classes."
+        yield f"We repeated the search on {run.null_check:,} data sets simulated with no classes."
     if run.include:
-        yield f"With the classes held fixed, we then analysed the following. {'. '.join(one.title for one in run.include)}."
+        steps = "; ".join(result.title[:1].lower() + result.title[1:] for result in run.include)
+        yield f"With the classes held fixed, we then analysed {steps}."

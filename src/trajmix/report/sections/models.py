@@ -50,14 +50,14 @@ def models(run: Run) -> Iterator[Block]:
         yield Picture(
             "criteria",
             "Fit against the number of classes",
-            "A line for each of the main structures. The scale is logarithmic above 10. A line that keeps falling while "
-            "it stays far above the others is using classes to make up for the wrong structure.",
+            "A line for each of the main structures. The scale is logarithmic above 10. A line that keeps falling "
+            "while it stays far above the others is using classes to make up for the wrong structure.",
             partial(
                 selection_plots.criteria,
                 selection,
                 criterion="score" if rule.criterion == "default" else rule.criterion,
             ),
-            alt=f"Line chart of the criterion against the number of classes. The choice has {classes(run.fit.classes)}.",
+            alt=f"Line chart of the criterion against the number of classes. The choice is {run.fit.classes}.",
         )
     yield _every_fit(run, selection)
 
@@ -77,7 +77,7 @@ def _criteria(table: pd.DataFrame, selection: Selection, *others: str) -> list[C
     return [
         columns.fixed("Classes", table["classes"]),
         columns.fixed("Log-likelihood", table["loglik"], 1),
-        columns.fixed("Parameters", table["parameters"]),
+        columns.fixed("Params", table["parameters"]),
         *(columns.fixed(selection_data.CRITERIA[name], table[name], 1) for name in shown),
         columns.fixed("Entropy", table["entropy"].where(table["classes"] > 1), 2),
     ]
@@ -86,14 +86,15 @@ def _criteria(table: pd.DataFrame, selection: Selection, *others: str) -> list[C
 def _every_fit(run: Run, selection: Selection) -> Table:
     table = _with_shares(run, selection)
     ranked = table.sort_values(["eligible", "score"], ascending=[False, True], kind="stable")
+    flags = ranked["error"].where(ranked["error"] != "", ranked["flags"])
+    labels = [model + f" [{flag}]" * bool(flag) for model, flag in zip(ranked["model"], flags, strict=True)]
     return Table(
         "models",
         "Every fit, best first",
         [
-            columns.names("Curve and structure", ranked["model"]),
+            Column("Curve; structure [flags]", labels, "prose"),
             *_criteria(ranked, selection, "bic"),
             columns.shares("Smallest class", ranked["smallest_class"]),
-            Column("Flags", list(ranked["error"].where(ranked["error"] != "", ranked["flags"])), "prose"),
         ],
         table,
         "The recommended fit is in bold, and fits that could not be recommended come last. Fits far from the lead "
@@ -110,8 +111,7 @@ def reasons(run: Run) -> Iterator[Block]:
     if (selection := run.selection) is None:
         return
     yield Items([run.safe(reason) for reason in selection.reasons if reason not in selection.warnings])
-    table = _with_shares(run, selection).dropna(subset="loglik")
-    own = table[table["model"] == table.loc[table["recommended"], "model"].item()]
+    own = selection_data.recommended(_with_shares(run, selection))
     yield Table(
         "classes-compared",
         "The recommended model by number of classes",
@@ -166,9 +166,9 @@ def independence(run: Run) -> Iterator[Block]:
         return
     fit, edge = run.fit, "at least " * selection.exploration.at_edge(selection.lcta_key)
     yield Text(
-        "The usual analysis (LCTA, also called group-based trajectory modelling or latent class growth analysis) assumes "
-        "that a subject's measurements are independent within a class, and takes the number of classes with the lowest "
-        "BIC. If the measurements are in fact correlated, it adds classes to absorb that correlation."
+        "The usual analysis (LCTA, also called group-based trajectory modelling or latent class growth analysis) "
+        "assumes that a subject's measurements are independent within a class, and takes the number of classes with "
+        "the lowest BIC. If the measurements are in fact correlated, it adds classes to absorb that correlation."
     )
     if selection.lcta_key == selection.key:
         yield Text("Here that analysis and the recommended one are the same.")
@@ -183,7 +183,7 @@ def independence(run: Run) -> Iterator[Block]:
         "The usual analysis (left) and the recommended one (right)",
         "Fitted curves, with each class's share.",
         partial(selection_plots.solutions, [usual, fit]),
-        alt=f"Two line charts: {classes(usual.classes)} under independence, and the recommended {classes(fit.classes)}.",
+        alt=f"Two line charts: {classes(usual.classes)} under independence, and the recommended {fit.classes}.",
     )
     if min(usual.classes, fit.classes) > 1:
         yield _crosstab(run, selection)
