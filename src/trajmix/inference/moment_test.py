@@ -45,11 +45,12 @@ class MomentTest:
         observed = axes @ (left[0] if centred else (left[0] - left[1:].mean(axis=0)) / np.sqrt(1 + 1 / draws))
         if self.design.is_complex:
             return self._design_based(observed)
-        # Tails heavier than the model's widen the sums without being a fault of its covariance.
-        statistic = (observed.sum(axis=1) ** 2).sum() / subjects / max(1, observed.var(axis=1).mean())
+        lengths = ((axes @ simulated) ** 2).sum(axis=0)
+        # Tails heavier than the model's, beyond chance, widen the sums without being a fault of its covariance.
+        inflation = (observed.var(axis=1).sum() - 2 * lengths.std() / np.sqrt(subjects)) / df
+        statistic = (observed.sum(axis=1) ** 2).sum() / subjects / max(1, inflation)
         # Rare events and small classes leave the sums far from normal, so the chi-square is scaled to match.
-        kurtosis = (((axes @ simulated) ** 2).sum(axis=0) ** 2).mean() - df * (df + 2)
-        scale = 1 + max(kurtosis, 0) / (2 * df * subjects)
+        scale = 1 + max(lengths.var() - 2 * df, 0) / (2 * df * subjects)
         return Verdict(float(statistic), df, float(chdtrc(df / scale, statistic / scale)))
 
     def _design_based(self, observed: Array) -> Verdict:

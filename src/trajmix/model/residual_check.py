@@ -104,7 +104,7 @@ def check_covariance(fit: "Fit") -> CovarianceCheck:
 
 def _with_simulations(fit: "Fit") -> tuple[Problem, Index]:
     """A batch of the observed data and data sets drawn from the fit, and the subject behind each of its people."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(np.random.SeedSequence(0, spawn_key=(0, 0, 0)))  # no stream that `simulate` can use
     problem, chosen = excerpt(fit.sample.problem, fit.sample.copies, rng)
     visits = sum(rows.counts.mean() for rows in problem.observations)
     wanted = max(np.clip(SIMULATED_ROWS / visits, SIMULATED_LONG_SERIES, SIMULATED_SUBJECTS), 20 * fit.n_parameters)
