@@ -60,6 +60,10 @@ class Problem:
     weights: Array | None = None  # (D or 1, n)
     known: Index | None = None  # (n,) the class of each subject, or -1 where it is unknown
 
+    def __getstate__(self) -> dict[str, object]:
+        """Without the layouts, which are large, hold caches that cannot be pickled, and are soon rebuilt."""
+        return {name: value for name, value in vars(self).items() if name != "layouts"}
+
     @property
     def subjects(self) -> int:
         return len(self.membership)
