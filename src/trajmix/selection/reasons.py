@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from trajmix.data.frames import counted, quoted
+from trajmix.model.constructors import polynomial
 from trajmix.model.summary import Summary
 from trajmix.selection.exploration import NEAR, Key
 from trajmix.selection.realness import class_doubts
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 SHOWN_MODELS = 8
 CLOSE = 10.0
+CONSTANT = ("independent", "cs")  # patterns with one correlation at all lags
 
 
 def classes(count: int) -> str:
@@ -116,9 +118,28 @@ def doubts(selection: "Selection") -> Iterator[str]:
             f"The number of classes is a close call: {selection.describe(rival[0])} is only {rival[1]:.1f} points "
             "behind. Look at both, and let their meaning decide."
         )
+    yield from _untried(selection)
     yield from _set_aside(selection)
     yield from selection.best.warnings
     yield from (flag.message for flag in class_doubts(selection.best))
+
+
+def _untried(selection: "Selection") -> Iterator[str]:
+    """Classes can stand in for any correlation that no candidate could express."""
+    exploration = selection.exploration
+    visits = max(rows.counts.max() for rows in exploration.panel.rows)
+    tried = [exploration.plan.candidates[key.candidate] for key in exploration.found]
+    outcomes = [one for candidate in tried for one in candidate.model.measured]
+    if selection.key.classes == 1 or visits < 2:
+        return
+    if all(candidate.independent for candidate in tried):
+        yield "Only independent errors were tried, so these classes may stand in for correlation within subjects."
+    elif visits > 2 and all(one.random in (None, "1") and one.correlation in CONSTANT for one in outcomes):
+        slope = polynomial(outcomes[0].time, 1)
+        yield (
+            "No model with random slopes was tried, so classes that differ in slope may be slices of one continuum. "
+            f'To check, run the search again with random="{slope}" and compare the scores.'
+        )
 
 
 def _set_aside(selection: "Selection") -> Iterator[str]:

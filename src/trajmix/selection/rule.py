@@ -14,6 +14,7 @@ EASED = 3  # parameters of a further class that pay ABIC's charge: as many as a 
 LEAST_CHARGE = 3.0  # for each of those; ABIC's own charge falls towards zero in small samples
 HURDLE = 8.0  # for having classes at all; with it a second class costs about what BIC charges
 FEWEST_MEMBERS = 5.0
+SAME_SHARE = 0.15
 TIE = 0.02  # scores this close are equal, and the model listed first is preferred
 
 
@@ -34,10 +35,21 @@ class Measures(NamedTuple):
         return len(self.shares)
 
     @property
-    def stray_classes(self) -> int:
-        """Classes of a few subjects, which describe outliers rather than groups."""
+    def proper_shares(self) -> list[float]:
+        """In order of size, without the stray classes: those of a few subjects, which are outliers and not groups."""
         fewest = min(FEWEST_MEMBERS, self.subjects / 10)
-        return sum(share * self.subjects < fewest - 0.5 for share in self.shares)
+        return sorted(share for share in self.shares if share * self.subjects >= fewest - 0.5)
+
+    @property
+    def stray_classes(self) -> int:
+        return self.classes - len(self.proper_shares)
+
+    def tidies(self, other: "Measures") -> bool:
+        """Whether it has the other's proper classes, as far as their sizes tell, and no stray ones."""
+        mine, theirs = self.proper_shares, other.proper_shares
+        if not len(mine) == len(theirs) == self.classes:
+            return False
+        return all(abs(one - two) < SAME_SHARE for one, two in zip(mine, theirs, strict=True))
 
 
 @dataclass(frozen=True)
@@ -78,15 +90,13 @@ class Rule:
     def choose(self, fits: Sequence[Measures]) -> int | None:
         """The position of the best admissible fit, if there is one.
 
-        The default sets stray classes aside, if some fit has as many proper classes without them.
+        The default sets stray classes aside, if some fit has the same proper classes without them.
         """
         admitted = [place for place, fit in enumerate(fits) if self.admits(fit)]
         best = self._lowest(fits, admitted)
         if best is None or self.criterion != "default" or not fits[best].stray_classes:
             return best
-        proper = fits[best].classes - fits[best].stray_classes
-        tidy = [place for place in admitted if not fits[place].stray_classes and fits[place].classes == proper]
-        return self._lowest(fits, tidy or [best])
+        return self._lowest(fits, [place for place in admitted if fits[place].tidies(fits[best])] or [best])
 
     def _lowest(self, fits: Sequence[Measures], places: Sequence[int]) -> int | None:
         scores = {place: self.score(fits[place]) for place in places}
