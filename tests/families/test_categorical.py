@@ -95,3 +95,10 @@ def test_a_class_that_never_has_the_outcome_is_flagged_and_usable(family, curve)
     assert (never["estimate"] < 1e-4).all()
     assert ((never["upper"] > 0.03) & (never["upper"] < 0.2)).all()  # none of 100 subjects
     assert ((often["se"] < 0.1) & (abs(often["estimate"] - 0.85) < 0.15)).all()
+
+
+def test_a_probability_that_rounds_to_one_has_no_zero_width_interval():
+    data = tm.datasets.schizophrenia().assign(ill=lambda rows: (rows["imps79"] >= 4) * 1)
+    curves = tm.Model("ill ~ sqrt(time)", id="id", time="time", family="bernoulli").fit(data, 2).curves([0, 6])
+    assert curves["estimate"].max() > 1 - 1e-9
+    assert (curves["upper"] - curves["lower"] > 0.01).all()

@@ -1,6 +1,8 @@
 """How the classes of a dual-trajectory model's two outcomes go together."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,7 +26,12 @@ class Linkage:
     joint: pd.DataFrame  # a column of classes for each outcome
     conditional: pd.DataFrame  # outcome, class, given: its probability in the other outcome's class `given`
     marginal: pd.DataFrame  # outcome, class
-    assignments: pd.DataFrame  # by id, the most probable class of each outcome
+    _assign: Callable[[], pd.DataFrame] = field(repr=False)  # put off, since a saved model has no subjects
+
+    @property
+    def assignments(self) -> pd.DataFrame:
+        """By id, the most probable class of each outcome."""
+        return self._assign()
 
 
 def linkage(fit: "Fit", level: float) -> Linkage:
@@ -49,6 +56,10 @@ def linkage(fit: "Fit", level: float) -> Linkage:
         slopes = (each - (shares / total)[:, None] * alike) / total[:, None]
         conditional.append(table({"outcome": name, "given": given + 1, "class": classes + 1}, shares / total, slopes))
     joint = table({name: classes + 1 for name, classes in zip(names, own, strict=True)}, shares, each)
-    modal = np.array([1 + (fit.probabilities @ member.T).argmax(axis=1) for member in members]).T
     stacked = (pd.concat(tables, ignore_index=True) for tables in (conditional, marginal))
-    return Linkage(joint, next(stacked), next(stacked), fit.sample.panel.shown(modal, pd.Index(names)))
+    return Linkage(joint, next(stacked), next(stacked), partial(_assignments, fit, members, names))
+
+
+def _assignments(fit: "Fit", members: list[Array], names: list[str]) -> pd.DataFrame:
+    modal = np.array([1 + (fit.probabilities @ member.T).argmax(axis=1) for member in members]).T
+    return fit.sample.panel.shown(modal, pd.Index(names))

@@ -42,7 +42,9 @@ def bounded(found: Interval, scale: Scale, sizes: Array, level: float) -> Interv
     width = np.where(np.isfinite(highest - lowest), highest - lowest, 1)
     margin = -width * np.expm1(np.log((1 - level) / 2) / sizes[:, None].clip(1))
     low, high = found.estimate - lowest < AT_LIMIT * width, highest - found.estimate < AT_LIMIT * width
-    missing = ~np.isfinite(found.lower + found.upper) & (low | high | np.isfinite(highest - lowest))
+    rounded = (found.se == 0) & (low | high) & (found.estimate != 0)  # exactly zero is a category that a wave lacks
+    missing = rounded | (~np.isfinite(found.lower + found.upper) & (low | high | np.isfinite(highest - lowest)))
     lower = np.where(high, np.minimum(highest - margin, found.estimate), lowest)
     upper = np.where(low, np.maximum(lowest + margin, found.estimate), highest)
-    return found._replace(lower=np.where(missing, lower, found.lower), upper=np.where(missing, upper, found.upper))
+    filled = np.where(missing, np.broadcast_arrays(np.nan, lower, upper), [found.se, found.lower, found.upper])
+    return found._replace(se=filled[0], lower=filled[1], upper=filled[2])
