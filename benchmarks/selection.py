@@ -44,7 +44,7 @@ class Design:
     def draw(self, rng: np.random.Generator) -> pd.DataFrame:
         group = np.arange(len(self.sizes)).repeat(self.sizes)
         times = np.arange(self.waves) + rng.uniform(-self.jitter, self.jitter, (len(group), self.waves))
-        y = np.array([np.polyval(self.curves[k][::-1], own) for k, own in zip(group, times, strict=True)])
+        y = np.array([np.polyval(self.curves[k][::-1], own) for k, own in zip(group.tolist(), times, strict=True)])
         level, slope, rho = self.random
         first, second = rng.standard_normal((2, len(group), 1))
         y += level * first + slope * (rho * first + np.sqrt(1 - rho**2) * second) * times
@@ -113,7 +113,7 @@ def trial(group: str, name: str, replicate: int, exhaustive: bool) -> dict[str, 
     return {
         **{"group": group, "design": name, "replicate": replicate, "exhaustive": exhaustive},
         **{"true": len(design.sizes), "seconds": seconds, "model": found.describe(found.key)},
-        **{rule: fit.classes for rule, fit in classes.items()},
+        **{rule: fit.classes for rule, fit in classes.items() if fit is not None},
     }
 
 

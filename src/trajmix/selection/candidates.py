@@ -64,7 +64,7 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Coverage:
     """What the visits can support."""
 
     schedule: Schedule
@@ -73,7 +73,7 @@ class Layout:
     subjects: int
 
     @classmethod
-    def of(cls, sample: Sample) -> "Layout":
+    def of(cls, sample: Sample) -> "Coverage":
         rows = sample.problem.observations[0]
         visits = int(np.quantile(rows.counts, 0.9, method="higher"))
         schedule = sample.encoding.responses[0].shape.schedule
@@ -92,13 +92,13 @@ class Layout:
 
 def default_candidates(base: Model, sample: Sample, curves: Sequence[str], fixed: frozenset[str]) -> list[Candidate]:
     """Variations on `base`, simplest first. The user has chosen the `fixed` arguments, and perhaps the `curves`."""
-    layout = Layout.of(sample)
-    named = {text: text for text in curves} or dict(_curves(base, layout))
-    dependences = [({}, True)] if fixed & DEPENDENCE else list(_dependences(base, layout))
+    coverage = Coverage.of(sample)
+    named = {text: text for text in curves} or dict(_curves(base, coverage))
+    dependences = [({}, True)] if fixed & DEPENDENCE else list(_dependences(base, coverage))
     found = []
     for (row, (name, text)), (column, (settings, core)) in product(enumerate(named.items()), enumerate(dependences)):
         model = base.replace(formula=f"{base.outcome} ~ {text}", **settings)
-        spreads = [{}] if fixed & SPREAD else _spreads(model, layout)
+        spreads = [{}] if fixed & SPREAD else _spreads(model, coverage)
         for depth, spread in enumerate(spreads):
             if spread is not None:
                 varied = model.replace(**spread)
@@ -106,37 +106,37 @@ def default_candidates(base: Model, sample: Sample, curves: Sequence[str], fixed
     return found
 
 
-def _curves(base: Model, layout: Layout) -> Iterator[tuple[str, str]]:
-    if layout.times == 1:
+def _curves(base: Model, coverage: Coverage) -> Iterator[tuple[str, str]]:
+    if coverage.times == 1:
         raise TrajmixError(f'"{base.time}" has one value only, so there are no trajectories. Check the column.')
     yield "line", polynomial(base.time, 1)
-    if layout.times >= 3:
+    if coverage.times >= 3:
         yield "quadratic", polynomial(base.time, 2)
-    free = 4 <= layout.times == layout.waves <= MOST_FREE_MEANS
+    free = 4 <= coverage.times == coverage.waves <= MOST_FREE_MEANS
     for df, times, visits in (3, 4 + free, 1), (5, MOST_FREE_MEANS + 1, 6), (8, 20, 12):
-        if layout.times >= times and layout.visits >= visits:
+        if coverage.times >= times and coverage.visits >= visits:
             yield f"spline ({df} df)", f"1 + ns({quote(base.time)}, df={df})"
     if free:
         yield "free means", free_means(base.time)
 
 
-def _dependences(base: Model, layout: Layout) -> Iterator[tuple[Settings, bool]]:
+def _dependences(base: Model, coverage: Coverage) -> Iterator[tuple[Settings, bool]]:
     """Each with whether it is one of the standard ones."""
     yield {}, True
-    if layout.visits >= 2 and base.distribution.correlated:
+    if coverage.visits >= 2 and base.distribution.correlated:
         yield {"correlation": "cs"}, True
-        if max(layout.visits, layout.times) >= 3:
-            yield from _over_time(base.time, layout)
-    elif layout.visits >= 2 and base.distribution.takes_random:
+        if max(coverage.visits, coverage.times) >= 3:
+            yield from _over_time(base.time, coverage)
+    elif coverage.visits >= 2 and base.distribution.takes_random:
         yield {"random": "1"}, True
 
 
-def _over_time(time: str, layout: Layout) -> Iterator[tuple[Settings, bool]]:
+def _over_time(time: str, coverage: Coverage) -> Iterator[tuple[Settings, bool]]:
     """Correlations that change with the times of the visits."""
-    visits, waves, slope = layout.visits, layout.waves, {"random": polynomial(time, 1)}
-    serial = {"correlation": "ar1" if waves and layout.evenly_spaced else "exponential"}
+    visits, waves, slope = coverage.visits, coverage.waves, {"random": polynomial(time, 1)}
+    serial = {"correlation": "ar1" if waves and coverage.evenly_spaced else "exponential"}
     yield serial, True
-    if waves and not layout.evenly_spaced:
+    if waves and not coverage.evenly_spaced:
         yield {"correlation": "ar1"}, False
     yield slope, True
     if visits >= 3:
@@ -148,11 +148,11 @@ def _over_time(time: str, layout: Layout) -> Iterator[tuple[Settings, bool]]:
         yield {"random": "1", "nugget": True, **serial}, False
     if 4 <= waves <= MOST_PATTERN_WAVES:
         yield {"correlation": "toeplitz"}, False
-    if 3 <= waves <= MOST_PATTERN_WAVES and layout.subjects >= SUBJECTS_PER_COVARIANCE * waves * (waves + 1) / 2:
+    if 3 <= waves <= MOST_PATTERN_WAVES and coverage.subjects >= SUBJECTS_PER_COVARIANCE * waves * (waves + 1) / 2:
         yield {"correlation": "unstructured", "variance": "by_time"}, False
 
 
-def _spreads(model: Model, layout: Layout) -> list[Settings | None]:
+def _spreads(model: Model, coverage: Coverage) -> list[Settings | None]:
     """What may vary between waves and classes, with None where a choice does not apply."""
     family = model.distribution
     own = [part for part in ("variance", "inflation") if part in family.parts]
@@ -160,7 +160,7 @@ def _spreads(model: Model, layout: Layout) -> list[Settings | None]:
         return [{}, None, {"by_class": own}]
     by_wave = (
         {"variance": "by_time"}
-        if family.has_dispersion and not _is_discrete(family) and 2 <= layout.waves <= MOST_PATTERN_WAVES
+        if family.has_dispersion and not _is_discrete(family) and 2 <= coverage.waves <= MOST_PATTERN_WAVES
         else None
     )
     correlation = ["correlation"] * (model.correlation != "independent")

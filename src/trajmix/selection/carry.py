@@ -34,4 +34,4 @@ def _probes(count: int) -> Index:
 
 def _change(before: Array, after: Array) -> Array:
     """The matrix that turns coefficients of the columns `before` into the nearest ones of the columns `after`."""
-    return np.linalg.lstsq(after, before)[0].T
+    return np.asarray(np.linalg.lstsq(after, before)[0].T, float)

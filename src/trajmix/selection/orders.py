@@ -91,7 +91,7 @@ def _row(step: int, orders: Orders, fit: Fit, criterion: str, before: Fit | None
     """The likelihood ratio gives the p-value, except under weights or clusters, where it is not chi-square."""
     p = np.nan
     if before is not None and not fit.sample.design.is_complex:
-        p = chdtrc(before.n_parameters - fit.n_parameters, max(2 * (before.loglik - fit.loglik), 0))
+        p = float(chdtrc(before.n_parameters - fit.n_parameters, max(2 * (before.loglik - fit.loglik), 0)))
     scores = {"loglik": fit.loglik, "parameters": fit.n_parameters, criterion: fit.criterion(criterion)}
     return {"step": step, "orders": _text(orders), **scores, "p": p}
 
