@@ -10,7 +10,8 @@ from trajmix.engine.layouts.rows import Run
 from trajmix.engine.observations import Observations
 from trajmix.engine.points import Points, transposed
 
-NARROWEST = 1e-9  # of an interval, relative to the size of its ends
+MOST_STEPS = 60
+TOLERANCE = 1e-10
 
 
 def nodes_of(density: Independent) -> int:
@@ -39,20 +40,19 @@ def posterior_shifts(density: Independent, local: Array, seen: Observations, new
 
 
 def mixture_quantile(share: float, weights: Array, centre: Array, variance: Array) -> Array:
-    """Of a mixture of normals for each row. The arguments are (K, rows), and a NaN gives a NaN."""
-    from scipy.optimize.elementwise import find_root  # slow to import
-
+    """Of a mixture of normals for each row, from arrays (K, rows): Newton's method, kept in a shrinking bracket."""
     sd = np.sqrt(variance.clip(1e-300))
-    own, matters = centre + ndtri(share) * sd, weights > 1e-12
-    lower, upper = np.where(matters, own, np.inf).min(axis=0), np.where(matters, own, -np.inf).max(axis=0)
-    width = upper - lower
-    rows = np.flatnonzero(width > NARROWEST * np.abs(upper))
-
-    def excess(place: Array, row: Array) -> Array:
-        at = row.astype(np.intp)
-        below = ndtr((lower[at] + place * width[at] - centre[:, at]) / sd[:, at])
-        return np.where(matters[:, at], weights[:, at] * below, 0).sum(axis=0) - share
-
-    found = find_root(excess, (-1.0, 2.0), args=(rows,), tolerances={"xatol": 1e-9, "fatol": 1e-10})
-    lower[rows] += found.x * width[rows]
-    return lower
+    own = centre + ndtri(share) * sd
+    found, lower, upper = (weights * own).sum(axis=0), own.min(axis=0), own.max(axis=0)
+    rows = np.arange(len(found))
+    for _ in range(MOST_STEPS):
+        z = (found[rows] - centre) / sd
+        excess = (weights * ndtr(z)).sum(axis=0) - share
+        lower, upper = np.where(excess < 0, found[rows], lower), np.where(excess > 0, found[rows], upper)
+        newton = found[rows] - excess * np.sqrt(2 * np.pi) / (weights * np.exp(-0.5 * z * z) / sd).sum(axis=0)
+        live = (np.abs(excess) > TOLERANCE) & (upper - lower > TOLERANCE * np.abs(upper))
+        if not live.any():
+            break
+        found[rows[live]] = np.where((lower < newton) & (newton < upper), newton, (lower + upper) / 2)[live]
+        rows, lower, upper, weights, centre, sd = (one[..., live] for one in (rows, lower, upper, weights, centre, sd))
+    return found

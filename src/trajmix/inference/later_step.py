@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import accumulate
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -85,7 +87,7 @@ class LaterStep:
     def uncertainty(self, beta: Array) -> Uncertainty:
         """The sandwich of both steps' estimating equations, stacked."""
         influence = np.zeros((len(beta), len(self.first.weights)))
-        influence[:, self.used] = np.concatenate([one.each() for one in self._evaluate(beta, self.evidence.values)[2]])
+        influence[:, self.used] = self._scores(beta)
         influence += self.evidence.influence(lambda values: self._totals(beta, values)[1])
         bread = Uncertainty.of(beta, self._information(beta))
         return replace(bread, covariance=bread.observed @ self.first.design.variance(influence) @ bread.observed)
@@ -98,17 +100,20 @@ class LaterStep:
         """As the optimiser asks, for a batch of one."""
         value, gradient = self._totals(theta[0], self.evidence.values)
         information = np.empty((0, 0))
-        if want is Want.INFORMATION:
-            curvature, directions = np.linalg.eigh(self._information(theta[0]))
-            information = (directions * np.abs(curvature)) @ directions.T
+        if want is Want.INFORMATION:  # it only steers the first steps, so the scores' outer product will do
+            scores = self._scores(theta[0])
+            information = (scores * self.first.weights[self.used]) @ scores.T
         value = value if np.isfinite(value + gradient.sum()) else -np.inf
         return Evaluation(np.array([value]), gradient[None], np.empty((1, 0)), information[None])
 
     def _evaluate(self, beta: Array, values: Array) -> tuple[Array, Array, list[Scores]]:
-        pieces = np.split(beta, np.cumsum([part.size for part in self.parts])[:-1])
-        found = [part.at(piece) for part, piece in zip(self.parts, pieces, strict=True)]
-        value, shares = self.combine(np.sum([density for density, _ in found], axis=0), values.take(self.used, axis=1))
+        ends = accumulate(part.size for part in self.parts)
+        found = [part.at(beta[end - part.size : end]) for part, end in zip(self.parts, ends, strict=True)]
+        value, shares = self.combine(reduce(np.add, (density for density, _ in found)), values.take(self.used, axis=1))
         return value, shares, [scores for _, pull in found for scores in pull(shares)]
+
+    def _scores(self, beta: Array) -> Array:
+        return np.concatenate([one.each() for one in self._evaluate(beta, self.evidence.values)[2]])
 
     def _totals(self, beta: Array, values: Array) -> tuple[float, Array]:
         (value, _, scores), weights = self._evaluate(beta, values), self.first.weights[self.used]

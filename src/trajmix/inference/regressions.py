@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import digamma, gammaln, log_softmax
+from scipy.special import digamma, gammaln
 
 from trajmix.arrays import Array, Index
 from trajmix.inference.later_step import Pull, Scores
@@ -16,7 +16,10 @@ LEAST_DISPERSION = 1e-5  # as good as Poisson, and far from where log-gamma diff
 
 def log_shares(odds: Array) -> Array:
     """Log probabilities (c + 1, ...) from log odds (c, ...) against the first category."""
-    return log_softmax(np.concatenate([np.zeros((1, *odds.shape[1:])), odds]), axis=0)
+    shares = np.concatenate([np.zeros((1, *odds.shape[1:])), odds])
+    shares -= shares.max(axis=0)
+    shares -= np.log(np.exp(shares).sum(axis=0))
+    return shares
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,8 +73,8 @@ class Regression:
 
     def cut(self, beta: Array) -> tuple[Array, Array, Array]:
         c, q = self.outcome.predictors, len(self.design)
-        intercepts, slopes, extra = np.split(beta[: self.size], [c * self.classes, c * (self.classes + q)])
-        return intercepts.reshape(c, self.classes), slopes.reshape(c, q), extra
+        slopes, extra = c * self.classes, c * (self.classes + q)
+        return beta[:slopes].reshape(c, self.classes), beta[slopes:extra].reshape(c, q), beta[extra : self.size]
 
     def at(self, beta: Array) -> tuple[Array, Pull]:
         intercepts, slopes, extra = self.cut(beta)
@@ -191,19 +194,22 @@ class Survival:
         return self.rate * (time.clip(self.cuts[:-1, None], self.cuts[1:, None]) - self.cuts[:-1, None])
 
     @cached_property
-    def _pieces(self) -> tuple[Array, Array]:
-        """The time at risk, and the events, in each."""
+    def _pieces(self) -> tuple[Array, Index, Index]:
+        """The time at risk in each, each subject's last piece, and who had the event after the first."""
         piece = np.searchsorted(self.cuts[1:], self.time)
-        return self._at_risk(self.time), self.event * (piece == np.arange(len(self.cuts) - 1)[:, None])
+        return self._at_risk(self.time), piece, np.flatnonzero(self.event * piece)
 
     def at(self, predictor: Array, extra: Array) -> Local:
-        (at_risk, events), baseline, risk = self._pieces, np.append(0, extra), np.exp(predictor[0])
+        (at_risk, piece, later), baseline, risk = self._pieces, np.append(0, extra), np.exp(predictor[0])
         expected = risk * (np.exp(baseline) @ at_risk)
 
         def by_extra(weights: Array) -> Array:
-            return events[1:] * weights.sum(axis=0) - np.exp(extra)[:, None] * at_risk[1:] * (weights * risk).sum(0)
+            scores = at_risk[1:] * -(weights * risk).sum(axis=0)
+            scores *= np.exp(extra)[:, None]
+            scores[piece[later] - 1, later] += weights[:, later].sum(axis=0)
+            return scores
 
-        return Local(self.event * predictor[0] + baseline @ events - expected, (self.event - expected)[None], by_extra)
+        return Local(self.event * (predictor[0] + baseline[piece]) - expected, (self.event - expected)[None], by_extra)
 
     def means(self, predictor: Array, extra: Array) -> Array:
         cumulative = np.exp(np.append(0, extra)) @ self._at_risk(self.reported)

@@ -1,7 +1,7 @@
 """Wald intervals and tests for functions of the parameters."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -63,8 +63,10 @@ class Estimates(NamedTuple):
     def se(self) -> Array:
         return self.uncertainty.errors(self.slopes)
 
-    def table(self, level: float, scale: Scale = LINEAR) -> pd.DataFrame:
-        return pd.DataFrame(interval(self.value, self.se, scale, level)._asdict())
+    def columns(self, level: float, scale: Scale = LINEAR) -> dict[str, Array]:
+        """estimate, se, lower, upper and, on a linear scale, p."""
+        found = interval(self.value, self.se, scale, level)._asdict()
+        return found if scale is LINEAR else {name: values for name, values in found.items() if name != "p"}
 
     def hypothesis(self, *, strict: bool = True) -> Hypothesis:
         """Unless `strict`, what the data leave undetermined is treated as known."""
@@ -90,11 +92,11 @@ def holm(p: Array) -> Array:
     return adjusted
 
 
-def with_ratios(table: pd.DataFrame, name: str) -> pd.DataFrame:
+def with_ratios(table: pd.DataFrame | Mapping[str, Any], name: str) -> pd.DataFrame:
     """A table of log ratios, with the ratios and their intervals added under `name`."""
+    names = {"estimate": name, "lower": f"{name}_lower", "upper": f"{name}_upper"}
     with np.errstate(over="ignore"):
-        ratio, lower, upper = np.exp(table[["estimate", "lower", "upper"]].to_numpy(float)).T
-    return table.assign(**{name: ratio, f"{name}_lower": lower, f"{name}_upper": upper})
+        return pd.DataFrame(dict(table) | {new: np.exp(np.asarray(table[old], float)) for old, new in names.items()})
 
 
 def require_level(level: float) -> None:

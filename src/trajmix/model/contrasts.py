@@ -91,5 +91,5 @@ def _differences(fit: "Fit", targets: Targets) -> tuple[pd.DataFrame, Estimates,
 
 
 def _table(keys: pd.DataFrame, differences: Estimates, level: float) -> pd.DataFrame:
-    table, pairs = keys.join(differences.table(level)), len(keys.drop_duplicates(["class", "versus"]))
+    table, pairs = keys.assign(**differences.columns(level)), len(keys.drop_duplicates(["class", "versus"]))
     return table.assign(p_holm=np.concatenate([holm(own) for own in table["p"].to_numpy().reshape(-1, pairs)]))

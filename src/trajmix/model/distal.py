@@ -176,7 +176,8 @@ class Comparison:
         loadings = self.terms.basis.loadings[1:, 1:]
         slopes = Estimates.of(found, lambda beta: modelled.unit * loadings @ regression.cut(beta)[1].T)
         differences = intercepts.combined(np.kron(pairs(classes), np.eye(modelled.outcome.predictors)))
-        pairwise = _keyed(pair_labels(labels), modelled.compared, differences.table(self.level))
+        by_class = _keyed({"class": labels}, modelled.reported, means.columns(self.level, kind.scale))
+        pairwise = _keyed(pair_labels(labels), modelled.compared, differences.columns(self.level))
         hypothesis, adjusted = (
             _all_alike(intercepts, means, classes),
             f", adjusted for {self.adjust}" * bool(self.adjust),
@@ -195,10 +196,10 @@ class Comparison:
             self.adjust,
             given.event,
             given.exposure,
-            _keyed({"class": labels}, modelled.reported, means.table(self.level, kind.scale).drop(columns="p")),
+            pd.DataFrame({name: values for name, values in by_class.items() if name != "p"}),
             hypothesis.test(),
-            effects(pairwise.assign(p_holm=holm(pairwise["p"].to_numpy())), self.kind),
-            effects(_keyed({"term": self.terms.names[1:]}, modelled.compared, slopes.table(self.level)), self.kind),
+            effects(pairwise | {"p_holm": holm(pairwise["p"])}, self.kind),
+            effects(_keyed({"term": self.terms.names[1:]}, modelled.compared, slopes.columns(self.level)), self.kind),
             self.terms,
             hypothesis,
         )
@@ -228,13 +229,18 @@ class Comparison:
         return notes
 
 
-def effects(table: pd.DataFrame, kind: str) -> pd.DataFrame:
-    return table if kind == "continuous" else with_ratios(table, "ratio")
+def effects(table: pd.DataFrame | Mapping[str, Any], kind: str) -> pd.DataFrame:
+    return pd.DataFrame(table) if kind == "continuous" else with_ratios(table, "ratio")
 
 
-def _keyed(outer: Mapping[str, Any], inner: Mapping[str, Sequence[Any]], table: pd.DataFrame) -> pd.DataFrame:
-    keys = pd.DataFrame({name: list(values) for name, values in outer.items()})
-    return (keys.merge(pd.DataFrame(inner), how="cross") if inner else keys).join(table)
+def _keyed(
+    outer: Mapping[str, Any], inner: Mapping[str, Sequence[Any]], columns: Mapping[str, Array]
+) -> dict[str, Any]:
+    """The columns after their keys: every `inner` key for each of the `outer` ones."""
+    each = max(map(len, inner.values()), default=1)
+    keys = {name: [value for value in values for _ in range(each)] for name, values in outer.items()}
+    repeats = len(columns["estimate"]) // each
+    return {**keys, **{name: list(values) * repeats for name, values in inner.items()}, **columns}
 
 
 def _all_alike(intercepts: Estimates, means: Estimates, classes: int) -> Hypothesis:

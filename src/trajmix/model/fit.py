@@ -10,7 +10,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from trajmix.arrays import Array, Mask
-from trajmix.data.write import PathLike
 from trajmix.engine.likelihood import Likelihood
 from trajmix.engine.search import Solution, StartLog
 from trajmix.errors import TrajmixError
@@ -22,6 +21,7 @@ from trajmix.model import tables
 from trajmix.model.classification import ClassificationTables, classification_tables
 from trajmix.model.curves import class_curves
 from trajmix.model.flags import Flag, flags_of
+from trajmix.model.follow_up import FollowUp
 from trajmix.model.linkage import Linkage, linkage
 from trajmix.model.mixture import Mixture, numbered, with_excluded
 from trajmix.model.profile import Profile
@@ -32,11 +32,6 @@ from trajmix.model.simulation import simulate
 from trajmix.model.summary import Summary, omissions, summarise
 
 if TYPE_CHECKING:
-    from trajmix.model.baseline import Baseline
-    from trajmix.model.bootstrap import Bootstrap
-    from trajmix.model.contrasts import Contrasts
-    from trajmix.model.distal import Distal
-    from trajmix.model.predictors import Predictors
     from trajmix.model.specification import Specification
 
 
@@ -68,7 +63,7 @@ class SearchRecord:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit:
+class Fit(FollowUp):
     """A fitted mixture. Classes are numbered from 1, from the lowest mean curve to the highest.
 
     Standard errors, posteriors and tables are computed when first asked for.
@@ -233,16 +228,20 @@ class Fit:
     @property
     def class_table(self) -> pd.DataFrame:
         """By class: the proportion with its interval, the number assigned, and their mean posterior probability."""
-        found = self.classification().table[["assigned", "appa"]]
-        return self._proportion_table.set_index("class")[["estimate", "se", "lower", "upper"]].join(found)
+        proportions = self._part("proportion").set_index("class")[["estimate", "se", "lower", "upper"]]
+        return proportions.assign(**self._assigned())
+
+    def _assigned(self) -> dict[str, Array]:
+        table = self.classification().table
+        return {name: table[name].to_numpy() for name in ("assigned", "appa")}
 
     @cached_property
-    def _proportion_table(self) -> pd.DataFrame:
-        return tables.proportion_table(self)
+    def mean_prior(self) -> tables.MeanPrior:
+        return tables.mean_prior(self)
 
     @cached_property
     def _parameters(self) -> pd.DataFrame:
-        parts = [self._proportion_table, tables.parameter_table(self.mixture, self.uncertainty)]
+        parts = [tables.proportion_table(self), tables.parameter_table(self.mixture, self.uncertainty)]
         table = pd.concat(parts, ignore_index=True)
         return table if len(self.model.outcomes) > 1 else table.drop(columns="outcome")
 
@@ -338,36 +337,6 @@ class Fit:
         panel, problem = self.mixture.subjects(data)
         return panel.shown(self.mixture.log_likelihoods(problem)[:, None], pd.Index(["loglik"]))["loglik"]
 
-    def forecast(
-        self,
-        data: object = None,
-        times: ArrayLike | None = None,
-        covariates: Mapping[str, Any] | None = None,
-        *,
-        level: float = 0.95,
-        by_class: bool = False,
-    ) -> pd.DataFrame:
-        """Each subject's expected outcome given their visits, from `lower` to `upper`.
-
-        For a normal or log-normal outcome, a measurement lies from `prediction_lower` to `prediction_upper`.
-
-        Args:
-            data: By default the fit's own. Every row is predicted, so add rows without an outcome to forecast them.
-            times: Predict every subject at these instead, with the covariates of their nearest row.
-            covariates: A value, or one for each of `times`, to use instead.
-            level: Of the intervals.
-            by_class: A row for each class, with its probability, rather than their mixture.
-        """
-        from trajmix.model.forecast import forecast
-
-        return forecast(self, data, times, covariates, level, by_class)
-
-    def residuals(self, data: object = None) -> pd.DataFrame:
-        """Each visit: observed, class_curve, fitted (with the random effects) and residual, averaged over classes."""
-        from trajmix.model.forecast import residuals
-
-        return residuals(self, data)
-
     def relabel(
         self, names: Names | None = None, *, order: Sequence[Hashable] | None = None, reference: Hashable | None = None
     ) -> "Fit":
@@ -391,84 +360,6 @@ class Fit:
     def first_numbering(self) -> Mixture:
         """The mixture as it was before any relabelling."""
         return self.mixture
-
-    def contrasts(
-        self, times: ArrayLike | None = None, covariates: Mapping[str, Any] | None = None, *, level: float = 0.95
-    ) -> "Contrasts":
-        """Wald tests of the differences between classes, in their parameters and in their means at `times`."""
-        from trajmix.model.contrasts import contrasts
-
-        return contrasts(self, times, covariates, level)
-
-    def bootstrap(
-        self,
-        draws: int = 999,
-        *,
-        seed: int = 0,
-        level: float = 0.95,
-        n_jobs: int | None = None,
-        scheduler: str | None = None,
-    ) -> "Bootstrap":
-        """Percentile intervals for the parameters and curves, from resampled subjects or clusters."""
-        from trajmix.model.bootstrap import bootstrap
-
-        return bootstrap(self, draws, seed, level, n_jobs, scheduler)
-
-    def save(self, path: PathLike) -> None:
-        """Write the model as JSON, for `tm.load`. The file holds no subject's rows or ids."""
-        from trajmix.model.saving import save
-
-        save(self, path)
-
-    def predictors(
-        self,
-        formula: str,
-        data: object,
-        *,
-        method: str = "ml",
-        reference: Hashable | None = None,
-        se: str = "corrected",
-        level: float = 0.95,
-    ) -> "Predictors":
-        """Odds ratios of class membership, without moving the classes.
-
-        Args:
-            formula: Terms that do not change within a subject, such as "sex + age".
-            data: Long data, or one row a subject, with the fit's ids.
-            method: "ml" for the ML three-step estimator, or "two_step".
-            reference: The class against which odds are taken.
-            se: "corrected" includes the uncertainty of the classes' own parameters; "mplus" leaves it out.
-            level: Of the intervals.
-        """
-        from trajmix.model.predictors import predictors
-
-        return predictors(self, formula, data, method=method, reference=reference, se=se, level=level)
-
-    def distal(self, outcome: str, data: object, **options: Any) -> "Distal":
-        """A later outcome by class, corrected for errors of assignment.
-
-        Args:
-            outcome: A column that does not change within a subject, or a transform of one such as "log(cost)".
-            data: Long data, or one row a subject, with the fit's ids.
-            kind: "continuous", "binary", "categorical", "count" or "time_to_event". By default text is categorical,
-                two values are binary, and other numbers are continuous.
-            adjust: Covariates, such as "age + sex".
-            event: For a time to an event, the column that is 1 for the event and 0 for censoring.
-            times: At which to report survival. By default, the median time.
-            exposure: For a count, the column of time at risk.
-            method: "bch", "ml", "two_step" or "du3step". By default ML for categories, and BCH otherwise.
-            se: As for `predictors`.
-            level: Of the intervals.
-        """
-        from trajmix.model.distal import distal
-
-        return distal(self, outcome, data, **options)
-
-    def baseline(self, variables: str | Sequence[str], data: object, *, method: str = "bch") -> "Baseline":
-        """The subjects' characteristics by class. method="modal" describes the assigned classes as they are."""
-        from trajmix.model.baseline import baseline
-
-        return baseline(self, variables, data, method=method)
 
     def simulate(self, seed: int = 0) -> pd.DataFrame:
         """New outcomes at the same visits and covariates, with each subject's class in `true_class`."""

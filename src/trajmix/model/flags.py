@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 EMPTY = 0.5  # subjects
 SAME_CLASS = 0.02  # the largest difference in a standardised parameter
 SEPARATED = 1e-3  # information, in subjects
+FEW_CLUSTERS = 30
 DEGENERATE = frozenset({"not converged", "collapsed", "empty class", "duplicate classes"})
 
 
@@ -29,7 +30,7 @@ class Flag(NamedTuple):
 
 
 def flags_of(fit: "Fit") -> tuple[Flag, ...]:
-    return (*_search(fit), *_classes(fit), *_boundaries(fit), *_separation(fit), *_infinite_curves(fit))
+    return (*_search(fit), *_classes(fit), *_boundaries(fit), *_separation(fit), *_infinite_curves(fit), *_design(fit))
 
 
 def _search(fit: "Fit") -> Iterator[Flag]:
@@ -49,6 +50,16 @@ def _search(fit: "Fit") -> Iterator[Flag]:
             "not replicated",
             f"Only one of {fit.search.starts} starts reached this optimum, so a better one may exist. Try more starts; "
             "an optimum this hard to find often means too many classes.",
+        )
+
+
+def _design(fit: "Fit") -> Iterator[Flag]:
+    cluster = fit.sample.design.cluster
+    if cluster is not None and (count := cluster.max() + 1) < max(FEW_CLUSTERS, fit.n_parameters + 1):
+        yield Flag(
+            "few clusters",
+            f'With {count} clusters in "{fit.model.cluster}" for {fit.n_parameters} parameters, cluster-robust errors '
+            "are imprecise and tend to be too small. Consider the cluster as a covariate instead.",
         )
 
 

@@ -214,7 +214,7 @@ def _aligned(first: Fit, other: Fit) -> Fit:
     order = tuple(
         other.mixture.order[place] for place in best_order(_similarity(first, other) - first.classes * unlike)
     )
-    return other.with_mixture(replace(first.mixture, theta=other.mixture.theta, order=order))
+    return other.with_mixture(replace(other.mixture, order=order, labels=first.mixture.labels))
 
 
 def _notes(fits: Sequence[Fit]) -> Iterator[str]:

@@ -118,16 +118,19 @@ def numbered(encoding: Encoding, theta: Array, classes: int, problem: Problem) -
     if problem.known is not None or any(term.groups for term in problem.terms):
         return mixture
     local, outcomes = mixture.local(theta[None])[0], encoding.model.outcomes
-    order = curve_order(encoding.responses[0], problem.observations[0], local, outcomes)
+    order = curve_order(encoding.responses[0], problem.observations[0], local, outcomes, problem.weights)
     return replace(mixture, order=tuple(order.tolist()))
 
 
-def curve_order(response: Response, rows: Observations, local: Array, outcomes: Sequence["Model"]) -> Index:
+def curve_order(
+    response: Response, rows: Observations, local: Array, outcomes: Sequence["Model"], weights: Array | None = None
+) -> Index:
     """The classes (K, 1, size) from the lowest mean curve to the highest, among those alike in `outcomes`' formulas."""
     classes, seen = len(local), np.flatnonzero(rows.counts)
     some = seen[np.unique(np.linspace(0, len(seen) - 1, min(len(seen), 1000)).astype(np.intp))]
     means = response.means(local, rows.take(some), marginal=False)
-    level = sum(rank * quantity.value[:, 0].sum(axis=1) for rank, quantity in enumerate(means.values(), 1))
+    weight = (np.ones(len(some)) if weights is None else weights[0, some]).repeat(rows.counts[some])
+    level = sum(rank * (quantity.value[:, 0] * weight).sum(axis=1) for rank, quantity in enumerate(means.values(), 1))
     curves = [outcome.curves for outcome in outcomes]
     forms = [tuple(own[number % len(own)] for own in curves) for number in range(classes)]
     order = np.arange(classes)

@@ -129,8 +129,8 @@ def _log_odds(beta: Array, terms: Terms, classes: int, reference: int) -> Array:
 
 
 def _coefficients(estimates: Estimates, labels: pd.Index, terms: Terms, level: float) -> pd.DataFrame:
-    keys = pd.MultiIndex.from_product([labels, terms.names], names=["class", "term"]).to_frame(index=False)
-    return with_ratios(keys.join(estimates.table(level)), "odds_ratio")
+    keys = {"class": labels.repeat(len(terms.names)), "term": terms.names * len(labels)}
+    return with_ratios({**keys, **estimates.columns(level)}, "odds_ratio")
 
 
 def _hypotheses(estimates: Estimates, terms: Terms, classes: int) -> dict[str, Hypothesis]:
@@ -142,7 +142,6 @@ def _hypotheses(estimates: Estimates, terms: Terms, classes: int) -> dict[str, H
 def _probabilities(found: Uncertainty, terms: Terms, labels: pd.Index, level: float, at: pd.DataFrame) -> pd.DataFrame:
     design = terms.matrix(at).T
     shares = Estimates.of(found, lambda beta: np.exp(log_shares(beta.reshape(len(labels) - 1, -1) @ design)).T)
-    keys = at.take(np.arange(len(at)).repeat(len(labels))).reset_index(drop=True)
-    table = shares.table(level, PROBABILITY).drop(columns="p")
-    table.insert(0, "class", labels[np.tile(np.arange(len(labels)), len(at))])
-    return keys.drop(columns=[name for name in keys if name not in terms.coding.columns]).join(table, lsuffix="_")
+    keys = at[list(terms.coding.columns)].take(np.arange(len(at)).repeat(len(labels))).reset_index(drop=True)
+    table = {"class": labels.tolist() * len(at), **shares.columns(level, PROBABILITY)}
+    return keys.rename(columns={name: f"{name}_" for name in table}).assign(**table)

@@ -68,6 +68,9 @@ class Profile:
         if unknown := [name for name in covariates or {} if name not in self.paths]:
             known = f"Its covariates are {', '.join(self.paths)}." if self.paths else "It has none."
             raise TrajmixError(f'"{unknown[0]}" is not a covariate of the curves. {known}')
+        for name, value in (covariates or {}).items():
+            if np.shape(value) not in ((), times.shape):
+                raise TrajmixError(f'Give "{name}" one value, or one for each of the {len(times)} times.')
         typical = {name: path.at(times) for name, path in self.paths.items()}
         return pd.DataFrame({self.time: times, **typical, **(covariates or {})})
 

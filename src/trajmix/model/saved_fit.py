@@ -11,13 +11,11 @@ import pandas as pd
 from trajmix.arrays import Array
 from trajmix.errors import TrajmixError
 from trajmix.inference.uncertainty import Errors, Uncertainty
-from trajmix.model import tables
 from trajmix.model.fit import Fit
 from trajmix.model.flags import Flag
 from trajmix.model.mixture import Mixture
 from trajmix.model.profile import Profile
-
-CLASS_COLUMNS = ("estimate", "se", "lower", "upper", "assigned", "appa")
+from trajmix.model.tables import MeanPrior
 
 
 @dataclass(frozen=True)
@@ -35,13 +33,18 @@ class Statistics:
     omissions: tuple[str, ...]
     flags: tuple[tuple[str, str], ...]
     warnings: tuple[str, ...]
-    classes: Array  # (K, CLASS_COLUMNS), in the engine's order
+    assigned: Array  # (K,) in the engine's order, like the rest
+    appa: Array
+    proportions: Array  # the fields of `MeanPrior`
+    proportion_slopes: Array
+    proportion_sampling: Array
 
     @classmethod
     def of(cls, fit: Fit) -> "Statistics":
         if isinstance(fit, SavedFit):
             return fit.statistics
         blank = fit.relabel([f"{{class {number}}}" for number in fit.mixture.order])
+        classes = fit.class_table.take(np.argsort(fit.mixture.order))
         return cls(
             fit.loglik,
             fit.n_subjects,
@@ -54,7 +57,9 @@ class Statistics:
             fit.omissions(ids=False),
             blank.flags,
             tuple(blank.warnings),
-            fit.class_table[list(CLASS_COLUMNS)].to_numpy(float)[np.argsort(fit.mixture.order)],
+            classes["assigned"].to_numpy(),
+            classes["appa"].to_numpy(),
+            *fit.mean_prior,
         )
 
 
@@ -117,17 +122,16 @@ class SavedFit(Fit):
         labels = dict(zip(map(str, self.mixture.order), map(str, self.mixture.labels), strict=True))
         return re.sub(r"\{class (\d+)\}", lambda found: labels.get(found[1], found[0]), text)
 
-    @property
-    def class_table(self) -> pd.DataFrame:
-        rows = self.statistics.classes[list(self.mixture.order)]
-        return pd.DataFrame(rows, self.mixture.index, list(CLASS_COLUMNS)).astype({"assigned": int})
+    def _assigned(self) -> dict[str, Array]:
+        order = list(self.mixture.order)
+        return {"assigned": self.statistics.assigned[order], "appa": self.statistics.appa[order]}
+
+    @cached_property
+    def mean_prior(self) -> MeanPrior:
+        return MeanPrior(
+            self.statistics.proportions, self.statistics.proportion_slopes, self.statistics.proportion_sampling
+        )
 
     @property
     def proportions(self) -> pd.Series:
-        return self.class_table["estimate"].rename("proportion")
-
-    @cached_property
-    def _proportion_table(self) -> pd.DataFrame:
-        return tables.proportion_rows(
-            self.mixture, {name: self.class_table[name].to_numpy() for name in CLASS_COLUMNS[:4]}
-        )
+        return pd.Series(self.mean_prior.estimate[list(self.mixture.order)], self.mixture.index, name="proportion")

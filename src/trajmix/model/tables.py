@@ -1,7 +1,7 @@
 """Estimates with their standard errors and intervals, as data frames."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -61,11 +61,15 @@ def shares(mixture: Mixture, design: Array, theta: Array) -> Array:
     return np.exp(log_prior(mixture.local(theta)[-1], rows.T[None]))
 
 
-def proportion_errors(fit: "Fit") -> tuple[Array, Callable[[Array], Array]]:
-    """The mean prior probabilities, and a function for the standard errors of combinations (K, a) of them.
+class MeanPrior(NamedTuple):
+    """The classes' proportions in the engine's order, with all that their errors need of the data."""
 
-    With covariates, the errors include the sampling of those covariates.
-    """
+    estimate: Array  # (K,)
+    slopes: Array  # (p, K)
+    sampled: Array  # (K, K), the covariance that comes from the sampling of the membership covariates
+
+
+def mean_prior(fit: "Fit") -> MeanPrior:
     design, weights = fit.sample.problem.membership, fit.sample.problem.weights_or_ones[0]
 
     def mean(theta: Array) -> Array:
@@ -75,6 +79,14 @@ def proportion_errors(fit: "Fit") -> tuple[Array, Callable[[Array], Array]]:
     estimate, jacobian = fit.uncertainty.jacobian(mean)
     spread = shares(fit.mixture, design, fit.mixture.theta[None])[:, 0] - estimate[:, None]
     sampled = fit.sample.design.variance(np.broadcast_to(spread, (fit.classes, len(design)))) / weights.sum() ** 2
+    back = np.argsort(fit.mixture.order)
+    return MeanPrior(estimate[back], jacobian[:, back], sampled[back][:, back])
+
+
+def proportion_errors(fit: "Fit") -> tuple[Array, Callable[[Array], Array]]:
+    """The mean prior probabilities, and a function for the standard errors of combinations (K, a) of them."""
+    found, order = fit.mean_prior, list(fit.mixture.order)
+    estimate, jacobian, sampled = found.estimate[order], found.slopes[:, order], found.sampled[order][:, order]
 
     def errors(slopes: Array) -> Array:
         return np.sqrt(fit.uncertainty.errors(jacobian @ slopes) ** 2 + np.diag(slopes.T @ sampled @ slopes).clip(0))
@@ -85,12 +97,8 @@ def proportion_errors(fit: "Fit") -> tuple[Array, Callable[[Array], Array]]:
 def proportion_table(fit: "Fit") -> pd.DataFrame:
     estimate, errors = proportion_errors(fit)
     found = interval(estimate, errors(np.eye(fit.classes)), PROBABILITY)
-    return proportion_rows(fit.mixture, found._asdict())
-
-
-def proportion_rows(mixture: Mixture, numbers: Mapping[str, Array]) -> pd.DataFrame:
-    columns = {"outcome": None, "part": "proportion", "class": mixture.labels, "term": "proportion"}
-    return pd.DataFrame({**columns, **numbers, "p": np.nan, "shared": False})
+    columns = {"outcome": None, "part": "proportion", "class": fit.mixture.labels, "term": "proportion"}
+    return pd.DataFrame({**columns, **found._asdict(), "p": np.nan, "shared": False})
 
 
 def assignment_table(posterior: pd.DataFrame, assignments: pd.Series) -> pd.DataFrame:
