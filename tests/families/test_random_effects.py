@@ -119,3 +119,11 @@ def test_units_change_only_the_jacobian(family):
         fits.append(tm.Model("y ~ time", id="id", time="time", family=own).fit(scaled, 2, starts=8))
     exact = len(data) if family == "student_t" else data["y"].between(-1, 2, inclusive="neither").sum()
     assert fits[1].loglik + exact * np.log(1e4) == pytest.approx(fits[0].loglik, abs=1e-5)
+
+
+def test_step_like_responses_are_integrated_on_a_fine_grid():
+    data = draw(CASES["bernoulli"], 300, curves=np.array([[5.0, -12.0]]), sd=(12.0, 0), missed=0)
+    fit = model(CASES["bernoulli"], random="1").fit(data, 1)
+    assert isinstance(fit.sample.problem.layouts[0], independent.Grid)
+    assert fit.loglik == pytest.approx(log_likelihood(CASES["bernoulli"], fit, data, points=1001), abs=3e-3)
+    assert not fit.flags

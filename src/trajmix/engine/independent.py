@@ -22,9 +22,10 @@ from trajmix.families.labelled import Labelled
 
 # Nodes on each axis at each level of accuracy, by the number of random effects. The first level is for screening.
 NODES = {1: (5, 11, 21, 41, 81, 161), 2: (3, 7, 11, 17, 27, 41), 3: (3, 5, 7, 11, 15, 19)}
+GRIDS = {0: np.linspace(-4, 4, 19), 4: np.linspace(-6, 6, 121), 5: np.linspace(-7, 7, 351)}  # where a `Grid` suits
 RANDOM_VARIANCE = 0.4
 CELL_SHARE = 0.4  # of the rows; with more cells than this, evaluating each row is as fast
-GRID = np.linspace(-10, 10, 161)  # for averaging a curve over a standard normal effect
+EFFECTS = np.linspace(-10, 10, 161)  # for averaging a curve over a standard normal effect
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,8 +54,9 @@ class Independent:
         return len(NODES.get(self.random.count, ()))
 
     def layout(self, observations: Observations, weights: Array | None, shared: bool) -> Layout:
-        if self.random.count == 1 and self.accuracy == 0 and not self.family.continuous:
-            grid = Grid(self.family, self.standardisation, observations, Census.of(observations), self.random)
+        if self.random.count == 1 and self.accuracy in GRIDS and not self.family.continuous:
+            census, nodes = Census.of(observations), GRIDS[self.accuracy]
+            grid = Grid(self.family, self.standardisation, observations, census, self.random, nodes)
             if grid.suits(observations):
                 return grid
         if count := self.random.count:
@@ -81,8 +83,8 @@ class Independent:
         if not (marginal and self.random.count):
             return at(0)
         sd = np.linalg.norm(self._root(natural).mT @ transposed(observations.random, slice(None)), axis=-2)
-        weights = np.exp(-0.5 * GRID**2)
-        return reduce(np.add, (weight * at(sd * z) for z, weight in zip(GRID, weights / weights.sum(), strict=True)))
+        weights = np.exp(-0.5 * EFFECTS**2)
+        return reduce(np.add, (weight * at(sd * z) for z, weight in zip(EFFECTS, weights / weights.sum(), strict=True)))
 
     def _shifted_means(self, observations: Observations, natural: Array) -> Callable[[Array | float], Array]:
         """The means as a function of what is added to the curve."""

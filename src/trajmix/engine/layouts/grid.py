@@ -1,7 +1,8 @@
-"""One random effect on a fixed grid, for screening starts when each subject says little about their own effect.
+"""One random effect on a fixed grid, for outcomes that say little about each subject's own effect.
 
 All subjects share the nodes, so each cell is evaluated once a node and no mode has to be found. The result is the
-likelihood of a true mixture, which an optimiser cannot inflate as it can that of a coarse adaptive rule.
+likelihood of a true mixture, which an optimiser cannot inflate as it can that of a coarse adaptive rule. So a coarse
+grid screens starts. A fine one takes over where a huge variance turns integrands into steps, which no normal curve fits.
 """
 
 import numpy as np
@@ -15,14 +16,10 @@ from trajmix.engine.observations import Observations
 from trajmix.engine.points import Standardisation, Tally, transposed
 from trajmix.families.family import Pointwise
 
-NODES = np.linspace(-4, 4, 19)[:, None, None, None]
-LOG_WEIGHTS = -0.5 * NODES**2 - np.log(np.exp(-0.5 * NODES**2).sum())
 LITTLE_INFORMATION = 10.0  # on a subject's standardised level; with more, the nodes would be too far apart
 
 
 class Grid(Cells):
-    width = len(NODES) // 2
-
     def __init__(
         self,
         family: Pointwise,
@@ -30,10 +27,13 @@ class Grid(Cells):
         observations: Observations,
         census: Census,
         random: RandomEffects,
+        nodes: Array,
     ) -> None:
         super().__init__(family, standardisation, observations, census)
         self.random, self.z = random, transposed(observations.random, census.example)[0]
-        self.footprint *= len(NODES)
+        self.nodes = nodes[:, None, None, None]
+        self.log_weights = -0.5 * self.nodes**2 - np.log(np.exp(-0.5 * nodes**2).sum())
+        self.width, self.footprint = len(nodes) // 2, self.footprint * len(nodes)
 
     def suits(self, observations: Observations) -> bool:
         """Whether nine subjects in ten have little information, as judged at the overall curve."""
@@ -52,7 +52,7 @@ class GridPass:
         self.columns = slice(-len(layout.random.parts), None)
         self.sd = layout.random.root(self.tally.natural[..., self.columns])[..., 0]  # (K, B, 1), of either sign
         curve, *others = layout.points.linear(self.tally.natural)
-        self.density = layout.points.log_density([curve + NODES * (self.sd * layout.z), *others])
+        self.density = layout.points.log_density([curve + layout.nodes * (self.sd * layout.z), *others])
         self.value = np.maximum(self.density.value, IMPOSSIBLE)
         self.weight, self.sizes = np.zeros(self.value.shape), np.zeros(local.shape[:2])
 
@@ -61,7 +61,7 @@ class GridPass:
         value = self.value[:, :, tile.batch]
         leading = value.shape[:-1]  # (nodes, K, b)
         odds = counts.to_subjects(value.reshape(-1, *value.shape[2:]), owner).reshape(*leading, -1)
-        odds += LOG_WEIGHTS
+        odds += self.layout.log_weights
         peak = odds.max(axis=0)
         odds -= peak
         np.exp(np.maximum(odds, -600, out=odds), out=odds)
@@ -79,7 +79,7 @@ class GridPass:
     def finish(self) -> Derivatives:
         layout, tally = self.layout, self.tally
         layout.points.pull(tally.gradient, [inner(self.weight, slope) for slope in self.density.slopes()])
-        by_sd = (np.tensordot(NODES.ravel(), self.weight * self.density.slope, 1) * layout.z).sum(
+        by_sd = (np.tensordot(layout.nodes.ravel(), self.weight * self.density.slope, 1) * layout.z).sum(
             axis=-1, keepdims=True
         )
         sd_slopes = layout.random.root_slopes(tally.natural[..., self.columns])[..., 0, 0]
