@@ -5,11 +5,12 @@ from math import ceil
 from typing import Any, cast
 
 import numpy as np
+import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from trajmix.errors import TrajmixError
 from trajmix.model.fit import Fit
@@ -71,6 +72,13 @@ def time_axis(ax: Axes, visits: Visits, *, small: bool = False) -> None:
     digits = len(f"{max(abs(schedule.first_time), abs(schedule.last_time)):.0f}")
     ticks = (4 if small else 8) - (digits > 3) * (1 if small else 2)
     ax.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10], integer=whole))
+
+
+def probability_axis(ax: Axes, shown: pd.DataFrame) -> None:
+    """From zero, so that a small change looks small."""
+    top = min(1, 1.05 * shown.max(axis=None)) or 1
+    ax.set_ylim(-0.03 * top, 1.03 * top)
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if top > 0.2 else None))
 
 
 def shares(fit: Fit) -> dict[Hashable, str]:

@@ -41,6 +41,10 @@ def trajectories(
     for own, (visits, key) in zip(axes, wanted, strict=True):
         draw_curves(own, fit, part_of(table, visits, key), small=len(axes) > 1)
         canvas.time_axis(own, visits, small=len(axes) > 1)
+        if visits.is_probability:
+            canvas.probability_axis(
+                own, (table if len(outcomes) == 1 else part_of(table, visits, key))[["estimate", "upper"]]
+            )
         if key is not None:
             own.set_title(style.literal(f"{visits.name} = {key}", 24))
     for own, (visits, key) in zip(axes, wanted, strict=True):
@@ -65,8 +69,7 @@ def part_of(table: pd.DataFrame, visits: Visits, key: Hashable) -> pd.DataFrame:
 def scale_name(visits: Visits, key: Hashable = None) -> str:
     if key is not None:
         return "Probability"
-    name = visits.name
-    return f"Probability of {name}" if visits.model.distribution.name == "bernoulli" else name
+    return f"Probability of {visits.name}" if visits.is_probability else visits.name
 
 
 def draw_curves(ax: Axes, fit: Fit, table: pd.DataFrame, *, small: bool = False) -> None:

@@ -30,7 +30,7 @@ PARTS = {
     "random_scale": "multiples of the random effects' covariance",
     "inflation": "zero inflation",
 }
-SLIGHT = 0.2  # of the outcome's standard deviation: a smaller change is not called one
+SLIGHT = 0.1  # of the standard deviation within classes: a smaller change is not called one
 
 
 def family(model: Model) -> str:
@@ -44,17 +44,23 @@ def dependence(model: Model) -> str:
     """What the model assumes of one subject's repeated measurements."""
     if model.random is None and model.correlation == "independent":
         return "treats a subject's measurements as independent, given the class"
-    ways = ["lets each subject depart from the curve of their class"] * (model.random is not None)
+    ways = ["lets each subject have a curve of their own about the mean"] * (model.random is not None)
     return listed(
         ways + ["allows for correlation between a subject's measurements"] * (model.correlation != "independent")
     )
 
 
-def specification(model: Model) -> str:
+def specification(model: Model, classes: int) -> str:
     """All that a reader needs to fit the model again."""
     common = f", and the terms {model.common} were common to all classes" * (model.common is not None)
     dropout = f" Dropout was modelled within each class, on {model.dropout}." * (model.dropout is not None)
     curves = listed(_curve(model, terms) for terms in model.curves)
+    if classes == 1:
+        further = f", with the further terms {model.common}" * (model.common is not None)
+        return (
+            f"The outcome {unquoted(model.outcome)} had the {family(model)} distribution{_settings(model)}, about a "
+            f"single {curves}{further}. The model had {listed(_within(model.replace(by_class=())))}.{dropout}"
+        )
     return (
         f"The outcome {unquoted(model.outcome)} followed a {METHODS[model.method]} ({model.method}), with the "
         f"{family(model)} distribution{_settings(model)}. Each class had its own {curves}{common}. "
@@ -70,7 +76,14 @@ def _settings(model: Model) -> str:
 
 def _curve(model: Model, terms: str) -> str:
     named = {polynomial(model.time, degree): name for degree, name in enumerate(POLYNOMIALS)}
-    return (named | {free_means(model.wave or model.time): "mean at each wave"}).get(terms, f"curve in {terms}")
+    named[free_means(model.wave or model.time)] = "set of means by wave"
+    scale = " on the scale of the link" * (terms in named and is_linked(model))
+    return named.get(terms, f"curve in {terms}") + scale
+
+
+def is_linked(model: Model) -> bool:
+    """Whether the coefficients are on another scale than the outcome's mean."""
+    return model.distribution.name not in ("gaussian", "student_t")
 
 
 def _within(model: Model) -> Iterator[str]:
@@ -98,15 +111,12 @@ def time_form(visits: Visits) -> Callable[[float], str]:
     return partial(moment, span=float(np.ptp(visits.rows.time)))
 
 
-def spread(visits: Visits) -> float:
-    return float(next(iter(visits.observed.values())).std())
-
-
-def value_form(visits: Visits) -> Callable[[float], str]:
-    """How the outcome's means are written."""
-    if None not in visits.observed or visits.model.distribution.name == "bernoulli":
-        return lambda share: percent(min(max(share, 0), 1))
-    return partial(number, places=max(decimals(spread(visits)) - 1, 0))
+def value_form(visits: Visits, finest: float = np.inf) -> Callable[[float], str]:
+    """How the outcome's means are written. A difference of `finest` stays visible."""
+    if visits.is_probability:
+        return lambda share: percent(min(max(share, 0), 1)) if finest > 0.03 else f"{share:.1%}"
+    places = decimals(visits.spread) - 1
+    return partial(number, places=max(0, places, min(decimals(finest) - 2, places + 2)))
 
 
 def courses(fit: Fit, visits: Visits) -> list[str]:
@@ -119,7 +129,7 @@ def courses(fit: Fit, visits: Visits) -> list[str]:
 
 def _course(curve: pd.DataFrame, visits: Visits) -> str:
     times, values = curve["time"].to_numpy(), curve["estimate"].to_numpy()
-    value, when, slight = value_form(visits), time_form(visits), SLIGHT * spread(visits)
+    value, when, slight = value_form(visits), time_form(visits), SLIGHT * visits.spread
 
     def point(place: int) -> str:
         return f"{value(values[place])} at {visits.model.time} {when(times[place])}"
@@ -129,8 +139,8 @@ def _course(curve: pd.DataFrame, visits: Visits) -> str:
     if np.ptp(values) < slight:
         return f"changes little, from {point(0)} to {point(-1)}"
     ends = values[[0, -1]]
-    turns = [int(values.argmax())] * bool(values.max() > ends.max() + slight / 2)
-    turns += [int(values.argmin())] * bool(values.min() < ends.min() - slight / 2)
+    turns = [int(values.argmax())] * bool(values.max() > ends.max() + 2 * slight)
+    turns += [int(values.argmin())] * bool(values.min() < ends.min() - 2 * slight)
     stops = [0, *sorted(turns), len(values) - 1]
     verbs = ["rises" if change > 0 else "falls" for change in np.diff(values[stops])]
     later = [f"{verb} to {point(stop)}" for verb, stop in zip(verbs[1:], stops[2:], strict=True)]

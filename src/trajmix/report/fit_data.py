@@ -87,14 +87,7 @@ def residuals(fit: Fit, *, outcome: str | None = None) -> pd.DataFrame:
     Categories are scored 1, 2, 3 and so on.
     """
     visits = Visits.of(fit, outcome)[0]
-    gaps = _gaps(visits)
-    return visits.by_period(residual=visits.mean(gaps), se=visits.error(gaps))
-
-
-def _gaps(visits: Visits) -> Array:
-    """(K, rows)"""
-    keys = [None] if None in visits.observed else list(visits.observed)
-    return np.sum([rank * (visits.observed[key] - visits.fitted[key]) for rank, key in enumerate(keys, 1)], axis=0)
+    return visits.by_period(residual=visits.mean(visits.gaps), se=visits.error(visits.gaps))
 
 
 def normality(fit: Fit, *, outcome: str | None = None) -> pd.DataFrame:
@@ -106,8 +99,8 @@ def normality(fit: Fit, *, outcome: str | None = None) -> pd.DataFrame:
     visits = Visits.of(fit, outcome)[0]
     if visits.model.distribution.name != "gaussian":
         raise TrajmixError(f'"{visits.model.outcome}" is not modelled as Gaussian. Use the residuals plot.')
-    gaps, weights, steady = _gaps(visits), visits.weights, visits.seen >= STEADY
-    gaps -= (steady * visits.mean(gaps))[:, visits.period]
+    weights, steady = visits.weights, visits.seen >= STEADY
+    gaps = visits.gaps - (steady * visits.mean(visits.gaps))[:, visits.period]
     overall = (weights * gaps**2).sum(axis=1, keepdims=True) / weights.sum(axis=1, keepdims=True).clip(1e-300)
     spread = np.sqrt(np.where(steady, visits.mean(gaps**2), overall)).clip(1e-300)
     counts = weights > 1e-4 * weights.mean()

@@ -7,6 +7,7 @@ from trajmix.errors import TrajmixError
 from trajmix.model.distal import Distal
 from trajmix.model.fit import Fit
 from trajmix.model.predictors import Predictors
+from trajmix.report.words import moment
 
 
 def forest(result: Predictors | Distal | Fit) -> pd.DataFrame:
@@ -14,9 +15,9 @@ def forest(result: Predictors | Distal | Fit) -> pd.DataFrame:
     if isinstance(result, Distal):
         table = result.means.assign(term="")
         if "category" in table:
-            table["term"] = table["category"].astype(str)
+            table["term"] = [f"{result.outcome} = {category}" for category in table["category"]]
         if "time" in table:
-            table["term"] = table["time"].map("at {:.3g}".format)
+            table["term"] = [f"{result.outcome} {moment(time, time)}" for time in table["time"]]
     elif isinstance(result, Predictors | Fit):
         odds = result.membership if isinstance(result, Fit) else result.coefficients
         ratios = {"estimate": odds["odds_ratio"], "lower": odds["odds_ratio_lower"], "upper": odds["odds_ratio_upper"]}

@@ -32,12 +32,13 @@ def forest(result: Predictors | Distal | Fit, ax: Target = None) -> Axes:
     groups = table["term"].nunique()
     ax = canvas.panel(ax, 1.2 + 0.22 * len(table) + 0.14 * groups)
     if isinstance(result, Distal):
-        ax.set_xlabel(style.literal(f"{result.outcome}: {result.measure}", 50))
+        subject = table["term"].iloc[0] if groups == 1 else ""
+        ax.set_xlabel(style.literal(f"{result.measure.capitalize()}: {subject or result.outcome}", 50))
     else:
         reference = next(label for label in labels if label not in set(table["class"]))
         ax.set_xlabel(style.literal(f"Odds ratio against {class_name(reference)}", 50))
         _ratio_axis(ax, table)
-    _draw_rows(ax, table, labels)
+    _draw_rows(ax, table, labels, grouped=groups > 1 or not isinstance(result, Distal))
     ax.grid(axis="x")
     return ax
 
@@ -53,7 +54,7 @@ def _ratio_axis(ax: Axes, table: pd.DataFrame) -> None:
     ax.axvline(1, color=style.GREY, linewidth=0.9)
 
 
-def _draw_rows(ax: Axes, table: pd.DataFrame, labels: Sequence[Hashable]) -> None:
+def _draw_rows(ax: Axes, table: pd.DataFrame, labels: Sequence[Hashable], *, grouped: bool) -> None:
     rows = pd.Series(np.arange(len(table)) + 0.7 * pd.factorize(table["term"])[0], table.index)
     shown = {label: style.look(place) for place, label in enumerate(labels) if label in set(table["class"])}
     for label, look in shown.items():
@@ -61,7 +62,7 @@ def _draw_rows(ax: Axes, table: pd.DataFrame, labels: Sequence[Hashable]) -> Non
         ax.hlines(rows[own.index], own["lower"], own["upper"], look.color, linewidth=1.8)
         ax.plot(own["estimate"], rows[own.index], **look.points, markersize=7)
     ax.set_ylim(rows.max() + 0.8, -0.8)
-    if (table["term"] == "").all():
+    if not grouped:
         ax.set_yticks(rows, [style.literal(class_name(label), 26) for label in table["class"]])
         return
     middles = rows.groupby(table["term"], sort=False).mean()

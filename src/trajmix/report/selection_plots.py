@@ -24,6 +24,7 @@ from trajmix.selection.selection import Selection
 
 FIRST_LOOK = 9  # structures take looks that classes seldom reach
 LINEAR_UP_TO = 10
+NAME_WIDTH = 62
 GAPS, BAR = 0.14, 0.13  # of the height, between a solution's classes; and half of a bar's width
 
 
@@ -35,14 +36,13 @@ def criteria(selection: Selection, ax: Target = None, *, criterion: str = "score
     visible beside hopeless fits. Fits that could not be recommended are left out.
     """
     table = selection_data.criteria(selection, criterion=criterion)
-    models, one_curve = table["model"].unique(), table["curve"].nunique() == 1
-    ax = canvas.panel(ax, 3.6 + 0.2 * len(models))
-    keys, names = [], []
-    for place, model in enumerate(models):
+    names = table.drop_duplicates("model").set_index("model", drop=False)
+    names = names["structure" if table["curve"].nunique() == 1 else "model"]
+    ax, keys = canvas.panel(ax, 3.2 + 0.2 * sum(1 + len(name) // NAME_WIDTH for name in names)), []
+    for place, model in enumerate(names.index):
         own = table[table["model"] == model]
         behind = own["behind"].where(own["eligible"])
         keys += ax.plot(own["classes"], behind, **style.look(FIRST_LOOK + place).both, lw=1.4, zorder=3 - place / 10)
-        names.append(own["structure" if one_curve else "model"].iloc[0])
     chosen = table[table["recommended"]]
     keys += ax.plot(chosen["classes"], chosen["behind"], "o", ms=14, mfc="none", color=style.INK, clip_on=False)
     ax.set_yscale("symlog", linthresh=LINEAR_UP_TO, linscale=0.8)
@@ -52,7 +52,7 @@ def criteria(selection: Selection, ax: Target = None, *, criterion: str = "score
     ax.set_xticks(range(table["classes"].min(), table["classes"].max() + 1))
     ax.set(xlabel="Number of classes", ylabel=f"{CRITERIA[criterion]}, above the lowest")
     ax.grid(axis="y")
-    canvas.legend([ax], keys, [*names, "Recommended"], width=64)
+    canvas.legend([ax], keys, [*names, "Recommended"], width=NAME_WIDTH)
     return ax
 
 
@@ -71,6 +71,8 @@ def solutions(fits: Solutions, ax: Target = None, *, best: Fit | None = None, ou
         own.set_title(style.literal(title, 24), fontweight="bold" if fit is best else "normal", fontsize=10)
         canvas.time_axis(own, visits, small=len(axes) > 1)
     for own, labels in zip(axes, ends, strict=True):
+        if visits.is_probability and None in visits.observed:
+            canvas.probability_axis(own, table[["estimate"]])
         _label_ends(own, labels)
     canvas.label_edges(axes, visits.model.time, scale_name(visits) if None in visits.observed else "Mean category")
     return canvas.one_or_all(axes)

@@ -147,6 +147,22 @@ class Visits:
         """(K, rows): each class's mean at the subject's own covariates."""
         return self._means(self.rows)
 
+    @property
+    def is_probability(self) -> bool:
+        return None not in self.observed or self.model.distribution.name == "bernoulli"
+
+    @cached_property
+    def gaps(self) -> Array:
+        """(K, rows): observed minus fitted, with categories scored 1, 2, 3 and so on."""
+        return np.sum(
+            [rank * (seen - self.fitted[key]) for rank, (key, seen) in enumerate(self.observed.items(), 1)], 0
+        )
+
+    @cached_property
+    def spread(self) -> float:
+        """The standard deviation within classes."""
+        return float(np.sqrt(np.average(self.gaps**2, weights=self.weights)))
+
     @cached_property
     def has_covariates(self) -> bool:
         """Whether subjects seen at the same time can have different means within a class."""

@@ -29,7 +29,7 @@ def _result(run: Run, result: Analysis, name: str) -> Iterator[Block]:
     omitted = [f"{line}." for line in left_out(result.excluded, ids=run.subject_level)]
     yield Text(" ".join([f"Based on {counted(result.n_subjects, 'subject')}.", *omitted, *map(run.safe, result.notes)]))
     if isinstance(result, Predictors | Distal):
-        what = "Odds ratios" if isinstance(result, Predictors) else f"The {result.measure} of {result.outcome} by class"
+        what = "Odds ratios" if isinstance(result, Predictors) else f"Later outcome {result.outcome}, by class"
         caption = f"With {100 * result.level:g}% confidence intervals."
         yield Picture(name, what, caption, partial(forest_plots.forest, result), alt=f"Forest plot. {what}.")
     files = {f"{name}-{key.replace('_', '-')}": table for key, table in result.tables.items()}

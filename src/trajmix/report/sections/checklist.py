@@ -68,7 +68,7 @@ def _data(run: Run) -> Iterator[Item]:
         yield Item(
             "3b",
             "What goes with dropout",
-            "See the section on the data.",
+            "The section on the data shows who stayed.",
             "Compare those who left with those who stayed.",
         )
         yield Item("3c", "Handling of missing data", "Maximum likelihood on all available visits, with no imputation.")

@@ -80,7 +80,8 @@ def _search(run: Run) -> Iterator[Block]:
     yield Picture(
         "starts",
         "Where the starts ended",
-        "The longer the top row, the less likely it is that a better solution was missed.",
+        "The longer the top row, the less likely it is that a better solution was missed. In a large study, starts are "
+        "compared on a subsample.",
         partial(check_plots.starts, run.fit),
         alt=f"Dot plot of the starts' log-likelihoods: {search.replications} of {search.finished} reached the best.",
     )

@@ -11,7 +11,6 @@ from trajmix.report import check_plots, columns, describe
 from trajmix.report.blocks import Block, Column, Items, Picture, Table, Text
 from trajmix.report.run import Run
 from trajmix.report.visits import ENOUGH, Visits
-from trajmix.report.words import percent
 
 QUARTILES = {"lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75}
 MISSING_AT_RANDOM = (
@@ -89,7 +88,7 @@ def _distribution(visits: Visits, own: np.ndarray, copies: np.ndarray) -> dict[s
         return {f"category {key}": np.average(seen[own], weights=copies) for key, seen in visits.observed.items()}
     values = visits.observed[None][own]
     found = dict(zip(("mean", "sd"), _moments(values, copies), strict=True))
-    if visits.model.distribution.name == "bernoulli":
+    if visits.is_probability:
         return {"mean": found["mean"]}
     if len(values) < 10:  # the quartiles would be single subjects' values
         return found
@@ -109,7 +108,7 @@ def _by_time(visits: Visits, suffix: str) -> Table:
     shown = [Column(visits.model.time, list(map(when, table["time"])), "number" if varies else "name")]
     shown += [columns.formatted("SD of time", table["time_sd"], when)] * bool(varies)
     shown += [columns.fixed("Subjects", table["subjects"]), columns.shares("Of all", table["share"])]
-    mean = f"With {name}" if value(1.0) == percent(1.0) else "Mean"
+    mean = f"With {name}" if visits.is_probability else "Mean"
     headings = {"mean": mean, "sd": "SD", "lower_quartile": "Q1", "median": "Median", "upper_quartile": "Q3"}
     for key in table.columns[4:]:
         shown.append(columns.formatted(headings.get(key, key.removeprefix("category ")), table[key], value))

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
+from trajmix.arrays import Array
 from trajmix.data.basis import INTERCEPT
-from trajmix.model.curves import class_curves
+from trajmix.model.curves import GRID, class_curves
 from trajmix.model.fit import Fit
 from trajmix.model.summary import TITLES
 from trajmix.report import check_plots, columns, describe, fit_data, forest_plots
@@ -18,13 +19,13 @@ from trajmix.report.sections.data import suffix
 from trajmix.report.visits import Visits
 from trajmix.report.words import class_name, percent
 
-SHOWN_TIMES = 8
+SHOWN_TIMES, SIDE_BY_SIDE = 8, 4
 NO_ERROR = "A dash means that an estimate is on a boundary, or is not identified, and has no standard error. "
 
 
 def estimates(run: Run) -> Iterator[Block]:
     fit, loglik = run.fit, f"{run.fit.loglik:,.2f}".replace("-", "\N{MINUS SIGN}")
-    yield Text(" ".join(describe.specification(visits.model) for visits in run.outcomes))
+    yield Text(" ".join(describe.specification(visits.model, fit.classes) for visits in run.outcomes))
     yield Text(
         f"The log-likelihood is {loglik} with {fit.n_parameters} parameters (AIC {fit.aic:,.1f}, BIC "
         f"{fit.bic:,.1f}). Standard errors use the {TITLES[fit.se]}{' estimator' * (fit.se == 'robust')}."
@@ -34,8 +35,12 @@ def estimates(run: Run) -> Iterator[Block]:
     for visits in run.outcomes:
         if None in visits.observed:
             yield _means(fit, visits, suffix(run, visits))
-    linked = any(model.distribution.name not in ("gaussian", "student_t") for model in fit.model.outcomes)
-    note = "Coefficients are on the model's linear scale (such as log odds, log counts or a latent score). " * linked
+    linked = [model for model in fit.model.outcomes if describe.is_linked(model)]
+    note = "Coefficients are on the model's linear scale (such as log odds, log counts or a latent score). " * bool(
+        linked
+    )
+    if any(model.random is not None for model in linked):
+        note += "They describe a subject whose random effects are zero, whereas the curves average over subjects. "
     yield _parameters("coefficients", "Coefficients of the curves", fit.coefficients, note)
     if len(fit.variances):
         yield _parameters("variances", "Variation within classes", fit.variances.drop(columns="p"), "")
@@ -44,30 +49,37 @@ def estimates(run: Run) -> Iterator[Block]:
 
 
 def _means(fit: Fit, visits: Visits, suffix: str) -> Table:
-    """At the waves, or at round times."""
-    curves = fit_data.trajectories(fit, outcome=visits.model.outcome)
-    times = np.intersect1d(curves["time"][curves["kind"] == "fitted"], visits.response.shape.schedule.waves)
-    if visits.model.wave is not None or not len(times):
-        times = np.unique(curves["time"][curves["kind"] == "fitted"])
-    if len(times) > 30:
-        ticks = np.array(MaxNLocator(SHOWN_TIMES - 1, steps=[1, 2, 5, 10]).tick_values(times[0], times[-1]))
-        times = ticks[(ticks >= times[0]) & (ticks <= times[-1])]
-    times = times[np.unique(np.linspace(0, len(times) - 1, SHOWN_TIMES).round().astype(int))]
-    table, value = class_curves(fit, visits.number, times, None, 0.95, marginal=True), describe.value_form(visits)
-    shown = [columns.names(visits.model.time, map(describe.time_form(visits), times))]
-    for label, (first, last) in zip(fit.mixture.labels, visits.span, strict=True):
-        rows = table[table["class"] == label][["time", "estimate", "lower", "upper"]].to_numpy()
-        cells = [
-            value(mean) + ("" if np.isnan(low) else f" ({value(low)} to {value(high)})")
-            if first <= time <= last
-            else "-"
-            for time, mean, low, high in rows
-        ]
-        shown.append(Column(class_name(label) if fit.classes > 1 else "All subjects", cells))
+    """Classes are columns if they are few, and otherwise rows, so that the table fits a page."""
+    curves, few = fit_data.trajectories(fit, outcome=visits.name), fit.classes <= SIDE_BY_SIDE
+    times = _round_times(visits, curves["time"][curves["kind"] == "fitted"], SHOWN_TIMES if few else SIDE_BY_SIDE)
+    table = class_curves(fit, visits.number, times, None, 0.95, marginal=True)
+    value = describe.value_form(visits, (table["upper"] - table["lower"]).median())
+    text = [
+        value(mean) + ("" if np.isnan(low) else f" ({value(low)} to {value(high)})")
+        for mean, low, high in table[["estimate", "lower", "upper"]].to_numpy()
+    ]
+    inside = (visits.span[:, :1] <= times) & (times <= visits.span[:, 1:])
+    cells, moments = np.where(inside, np.reshape(text, inside.shape), "-"), list(map(describe.time_form(visits), times))
+    names = list(map(class_name, fit.mixture.labels)) if fit.classes > 1 else ["All subjects"]
+    if few:
+        shown = [columns.names(visits.model.time, moments), *map(Column, names, cells.tolist())]
+    else:
+        headings = [f"{visits.model.time} {moment}" for moment in moments]
+        shown = [columns.names("Class", fit.mixture.labels), *map(Column, headings, cells.T.tolist())]
     note = "At the covariates of a typical subject. " * visits.has_covariates
-    note += "A dash marks a time outside the class's data." * any("-" in column.cells for column in shown)
-    title = f"Fitted {visits.name} by time, with 95% confidence intervals"
-    return Table(f"curves{suffix}", title, shown, curves, note)
+    note += "A dash marks a time outside the class's data." * (not inside.all())
+    return Table(f"curves{suffix}", f"Fitted {visits.name} by time, with 95% confidence intervals", shown, curves, note)
+
+
+def _round_times(visits: Visits, drawn: pd.Series, most: int) -> Array:
+    """Some of the waves, or else round numbers."""
+    times = np.intersect1d(drawn, visits.response.shape.schedule.waves)
+    if visits.model.wave is not None or not len(times):
+        times = np.unique(drawn)
+    if len(times) > GRID / 2 and (visits.model.wave is not None or not visits.response.shape.schedule.waves):
+        ticks = np.array(MaxNLocator(most, steps=[1, 2, 5, 10]).tick_values(times[0], times[-1]))
+        times = ticks[(ticks >= times[0]) & (ticks <= times[-1])]
+    return times[np.unique(np.linspace(0, len(times) - 1, most).round().astype(int))]
 
 
 def _parameters(name: str, title: str, table: pd.DataFrame, note: str) -> Table:

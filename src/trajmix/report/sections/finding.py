@@ -49,7 +49,7 @@ def class_lines(run: Run) -> list[str]:
     fit, told = run.fit, []
     for visits in run.outcomes[:DESCRIBED]:
         name = visits.name
-        noun = "the probability of " if visits.model.distribution.name == "bernoulli" else "mean "
+        noun = "the probability of " if visits.is_probability else "mean "
         told.append([f"{noun * (None in visits.observed)}{name} {course}" for course in describe.courses(fit, visits)])
     stories = ["; ".join(parts) for parts in zip(*told, strict=True)]
     if fit.classes == 1:

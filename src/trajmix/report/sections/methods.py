@@ -45,7 +45,7 @@ def _some(count: int, noun: str) -> str:
 def _model(run: Run) -> Iterator[str]:
     fit = run.fit
     yield f"The final model had {classes(fit.classes)}."
-    yield from (describe.specification(visits.model) for visits in run.outcomes)
+    yield from (describe.specification(visits.model, fit.classes) for visits in run.outcomes)
     if fit.classes > 1:
         if fit.model.membership != "1":
             yield f"Class membership was a multinomial logit in {fit.model.membership}, estimated with the classes."

@@ -135,7 +135,7 @@ def reasons(run: Run) -> Iterator[Block]:
             "movement",
             "How subjects move as classes are added",
             "Each bar is a class, and subjects are coloured by their recommended class. A class that passes through "
-            "intact does not depend on the number chosen.",
+            "intact does not depend on the number chosen. One that is nobody's likeliest has no bar.",
             partial(selection_plots.movement, selection, best=run.fit),
             alt="Flow diagram of subjects between the classes of successive solutions.",
         )
