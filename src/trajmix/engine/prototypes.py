@@ -24,7 +24,7 @@ class Prototypes:
 
     @classmethod
     def of(cls, covariance: Covariance, observations: Observations, count: int = 4) -> "Prototypes":
-        waves = len(covariance.pattern.schedule.waves)
+        waves = len(covariance.pattern.schedule.waves) * (observations.wave.min() >= 0)  # new subjects may be off them
         whole_schedule = covariance.by_wave or (covariance.pattern.needs_waves and not covariance.pattern.markov)
         on_waves = waves and (whole_schedule or (waves <= FEW_WAVES and observations.random_follows_waves))
         count = 1 if on_waves and observations.random_follows_waves else count

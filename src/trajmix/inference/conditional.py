@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from trajmix.arrays import Array
+from trajmix.arrays import Array, Index
 from trajmix.engine.independent import NODES, Independent
 from trajmix.engine.integral import Integral, Integrand, hermite
 from trajmix.engine.layouts.rows import Run
@@ -44,7 +44,7 @@ def mixture_quantile(share: float, weights: Array, centre: Array, variance: Arra
     sd = np.sqrt(variance.clip(1e-300))
     own = centre + ndtri(share) * sd
     found, lower, upper = (weights * own).sum(axis=0), own.min(axis=0), own.max(axis=0)
-    rows = np.arange(len(found))
+    rows: Index = np.arange(len(found))
     for _ in range(MOST_STEPS):
         z = (found[rows] - centre) / sd
         excess = (weights * ndtr(z)).sum(axis=0) - share
@@ -54,5 +54,6 @@ def mixture_quantile(share: float, weights: Array, centre: Array, variance: Arra
         if not live.any():
             break
         found[rows[live]] = np.where((lower < newton) & (newton < upper), newton, (lower + upper) / 2)[live]
-        rows, lower, upper, weights, centre, sd = (one[..., live] for one in (rows, lower, upper, weights, centre, sd))
+        rows = rows[live]
+        lower, upper, weights, centre, sd = (one[..., live] for one in (lower, upper, weights, centre, sd))
     return found

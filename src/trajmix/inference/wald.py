@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from trajmix.arrays import Array, Index
@@ -52,7 +53,7 @@ class Estimates(NamedTuple):
         """`function` takes one vector of parameters, and its result is flattened."""
         return cls(uncertainty, *uncertainty.jacobian(lambda batch: np.array([function(one).ravel() for one in batch])))
 
-    def combined(self, matrix: Array) -> "Estimates":
+    def combined(self, matrix: NDArray[Any]) -> "Estimates":
         """The linear combinations in the rows of `matrix`."""
         return Estimates(self.uncertainty, matrix @ self.value, self.slopes @ matrix.T)
 

@@ -33,6 +33,8 @@ Errors = Literal["corrected", "mplus"]
 
 CHANGES = "is no characteristic of a subject. Use its value at baseline, or one summary of it for each subject."
 LOW_ENTROPY = 0.6
+FEWEST = 1.5  # subjects in a class: one alone has no spread
+FEW = 20
 RELATED = 3.3  # the z-value at which a variable is said to go with the number of visits
 
 
@@ -84,6 +86,20 @@ class Subjects:
     def weights(self) -> Array:
         return self.fit.first_step.weights[self.used]
 
+    def sizes(self, method: str) -> Array:
+        """(K,): how many of them are in each class, as far as this method can tell."""
+        posterior = self.fit.first_step.posterior[:, self.used]
+        expected = posterior @ self.copies
+        assigned = np.bincount(posterior.argmax(axis=0), self.copies, len(posterior))
+        return expected if method == "two_step" else np.minimum(expected, assigned)
+
+    def require_every_class(self, method: str) -> None:
+        if (sizes := self.sizes(method)).min() < FEWEST:
+            raise TrajmixError(
+                f"Class {self.fit.mixture.labels[sizes.argmin()]} has hardly any subject with a value for "
+                f"{quoted(self.frame.columns)}, so it cannot be compared. Check for gaps, or use fewer classes."
+            )
+
     def step(self, method: str, parts: Sequence[Part], se: str) -> LaterStep:
         first, chosen = self.fit.first_step, METHODS[method]
         evidence = chosen.evidence(first)
@@ -105,6 +121,9 @@ class Subjects:
         ]
         if self.fit.degenerate:
             found.append("The classes are degenerate (see the fit's warnings), so these results are unreliable.")
+        if (sizes := self.sizes(method)).min() < FEW:
+            label = self.fit.mixture.labels[sizes.argmin()]
+            found.append(f"Class {label} has about {sizes.min():.0f} subjects here, too few to trust its intervals.")
         if self.fit.entropy < LOW_ENTROPY:
             found.append(f"At an entropy of {self.fit.entropy:.2f}, the correction is itself imprecise.")
         if method != "two_step" and (reason := self._unequal_errors(variables)):

@@ -12,7 +12,7 @@ from trajmix.errors import TrajmixError
 from trajmix.inference.first_step import Evidence
 from trajmix.inference.wald import Hypothesis, pairs
 from trajmix.model.analysis import Analysis
-from trajmix.model.auxiliary import METHODS, Subjects, require_settings, subject_table
+from trajmix.model.auxiliary import FEWEST, METHODS, Subjects, require_settings, subject_table
 from trajmix.model.later_outcomes import categories_of, is_categorical
 from trajmix.model.summary import p_value
 
@@ -74,10 +74,12 @@ def baseline(fit: "Fit", variables: str | Sequence[str], data: object, *, method
     if not names:
         raise TrajmixError('Name the variables to describe, such as ["age", "sex"].')
     frame, evidence = subject_table(fit, data, names), METHODS[method].evidence(fit.first_step)
-    found = {name: _describe(Subjects.complete(fit, frame[[name]]), evidence) for name in names}
+    found = {name: _describe(Subjects.complete(fit, frame[[name]]), evidence, method) for name in names}
     table = pd.concat([rows for rows, _ in found.values()], ignore_index=True)
     shares = table["category"] != ""
-    impossible = (shares & ~table["estimate"].between(-1e-9, 1 + 1e-9)) | (~shares & table["sd"].isna())
+    impossible = np.where(
+        shares, (table["estimate"] - 0.5).abs() > 0.5 + 1e-9, table["sd"].isna() & table["se"].notna()
+    )
     everybody = Subjects.complete(fit, frame[[]])
     return Baseline(
         f"Characteristics by class ({METHODS[method].title})",
@@ -90,13 +92,15 @@ def baseline(fit: "Fit", variables: str | Sequence[str], data: object, *, method
     )
 
 
-def _describe(subjects: Subjects, evidence: Evidence) -> tuple[pd.DataFrame, Hypothesis]:
+def _describe(subjects: Subjects, evidence: Evidence, method: str) -> tuple[pd.DataFrame, Hypothesis]:
     column, fit = subjects.frame.iloc[:, 0], subjects.fit
     categorical = is_categorical(column)
     levels, values = categories_of(column) if categorical else (("",), column.to_numpy(float)[None])
     with np.errstate(all="ignore"):
         mean, sd, covariance = _weighted_means(subjects, evidence, values)
-        se = np.sqrt(np.diag(covariance))
+    lacking = subjects.sizes(method) < FEWEST
+    mean[:, lacking] = sd[:, lacking] = np.nan
+    se = np.where(np.isnan(mean.ravel()), np.nan, np.sqrt(np.diag(covariance).clip(0)))
     # One category's share follows from the others'.
     contrast = np.kron(np.eye(len(levels))[categorical:], pairs(fit.classes)[: fit.classes - 1])
     hypothesis = Hypothesis(contrast @ mean.ravel(), contrast @ covariance @ contrast.T)

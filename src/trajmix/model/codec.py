@@ -1,6 +1,6 @@
 """Specifications and codings as JSON, and back. Only the kinds named here can be built, and nothing is run.
 
-The names in `KINDS`, and the fields of those classes, are part of the file format that docs/saving.md describes.
+The names in `KINDS`, and the fields of those classes, are part of the file format that docs/prediction.md describes.
 A new field needs a default, so that older files still load. Renaming one needs a new format version.
 """
 

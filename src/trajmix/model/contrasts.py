@@ -28,7 +28,7 @@ class Contrasts(Analysis):
 
     Attributes:
         parameters: Differences in every parameter that the classes do not share.
-        shapes: The joint test that two curves differ by their intercepts alone.
+        shapes: The joint test that two curves differ by their intercepts alone, if they have intercepts.
         curves: Differences in the mean at the times asked for, on the outcome's scale.
     """
 
@@ -56,7 +56,9 @@ def contrasts(fit: "Fit", times: ArrayLike | None, covariates: Mapping[str, Any]
     keys, differences, size = _differences(fit, parameter_targets(fit))
     differs = np.abs(differences.slopes).max(axis=0) > ROUNDING * size
     compared = (keys["part"] != "membership").to_numpy() & differs
-    shaping = keys[compared & (keys["part"] == "curve") & ~keys["term"].str.fullmatch(rf"{INTERCEPT}\b.*")]
+    level_term = (keys["part"] == "curve") & keys["term"].str.contains(rf"\b{INTERCEPT}\b")
+    has_level = level_term.groupby(keys.get("outcome", keys["part"])).transform("any")
+    shaping = keys[compared & (keys["part"] == "curve") & has_level & ~level_term]
     by = [name for name in ("outcome", "class", "versus") if name in keys]
     shapes = [
         (*pair, *differences.take(own.index.to_numpy()).hypothesis().test())

@@ -118,14 +118,16 @@ def distal(
     require_settings(fit, method or "bch", ("bch", "ml", "two_step", "du3step"), se, level)
     require_choice("kind", kind or "continuous", tuple(KINDS))
     if not isinstance(outcome, str):
-        raise TrajmixError(f"The outcome must be the name of one column, not {outcome!r}.")
+        raise TrajmixError("The outcome must be the name of one column, given before the data.")
     data = as_frame(data)
-    text = quote(outcome) if matching_columns(data.columns, outcome) else outcome  # a name, or a transform of one
+    is_term = ("(" in outcome or "`" in outcome) and not matching_columns(data.columns, outcome)
+    text = outcome if is_term else quote(outcome)
     numeric = [name for name in (event, exposure) if name is not None]
     if both := {*columns_of(text), *numeric} & set(columns_of(adjust or "1")):
         raise TrajmixError(f'"{both.pop()}" is part of the outcome, so it cannot also be adjusted for.')
     names = list(dict.fromkeys([*columns_of(text), *numeric, *columns_of(adjust or "1")]))
     subjects = Subjects.complete(fit, subject_table(fit, data, names, numeric))
+    subjects.require_every_class(method or "bch")
     terms = terms or Terms.learn(adjust or "1", subjects.frame, "adjust", copies=subjects.copies)[0]
     if INTERCEPT not in terms.names:
         raise TrajmixError(f'adjust="{adjust}" removes the intercept, but each class needs one. Drop the "0 +".')
@@ -220,7 +222,7 @@ class Comparison:
 
     def _notes(self, method: str, modelled: Modelled, step: LaterStep, beta: Array) -> tuple[str, ...]:
         subjects, values = self.given.subjects, self.given.values
-        numbers = values.to_numpy(float) if values.dtype.kind == "f" else pd.factorize(values, sort=True)[0] * 1.0
+        numbers = np.asarray(values if values.dtype.kind == "f" else pd.factorize(values, sort=True)[0], float)
         notes = (*modelled.note, *subjects.notes(method, self.se, {self.outcome: numbers}))
         if step.combine is mixed:
             before = step.first.posterior[:, subjects.used] @ subjects.weights

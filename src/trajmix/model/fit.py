@@ -326,7 +326,7 @@ class Fit(FollowUp):
         and those with a time or covariate outside the fit's range in `attrs["extrapolated"]`.
         """
         panel, problem = self.mixture.subjects(data)
-        table = with_excluded(panel.shown(self.mixture.posterior(problem), self.mixture.index), panel)
+        table = with_excluded(panel.shown(self.mixture.new_posterior(panel, problem), self.mixture.index), panel)
         outcomes = zip(self.profiles, panel.rows, problem.observations, strict=True)
         beyond = np.concatenate([seen.subject[profile.outside(rows.frame)] for profile, rows, seen in outcomes])
         table.attrs["extrapolated"] = panel.ids[np.unique(beyond)].sort_values().tolist()

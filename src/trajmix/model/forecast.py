@@ -56,7 +56,7 @@ def forecast(
 ) -> pd.DataFrame:
     require_level(level)
     panel, problem = _subjects(fit, data)
-    posterior, tables = fit.mixture.posterior(problem).T, {}
+    posterior, tables = fit.mixture.new_posterior(panel, problem).T, {}
     if covariates and times is None:
         raise TrajmixError("covariates= goes with times=. Otherwise each row has its own, so change those in the data.")
     if unknown := set(covariates or ()).difference(*(profile.paths for profile in fit.profiles)):
@@ -72,7 +72,7 @@ def forecast(
         new, observed = unobserved(response, rows.frame, rows.counts), outcome_values(model.outcome, rows.frame).array
         parts = []
         for at, key, belief in _beliefs(fit, number, response, problem.observations[number], new):
-            weights, keys = posterior[:, new.subject[at]], _keys(panel, new, at, key) | {"observed": observed[at]}
+            weights, keys = posterior[:, new.subject[at]], _keys(new, at, key) | {"observed": observed[at]}
             if by_class:
                 for place, label in enumerate(fit.mixture.labels):
                     columns = _columns(belief, np.eye(fit.classes)[:, [place] * len(at)], level)
@@ -89,16 +89,14 @@ def forecast(
 
 def residuals(fit: "Fit", data: object) -> pd.DataFrame:
     panel, problem = _subjects(fit, data)
-    posterior, tables = fit.mixture.posterior(problem).T, {}
+    posterior, tables = fit.mixture.new_posterior(panel, problem).T, {}
     for number, response in _measured(fit):
         seen, parts = problem.observations[number], []
         observed = response.observed(seen)
         for at, key, belief in _beliefs(fit, number, response, seen, seen):
             curve, own = ((posterior[:, seen.subject[at]] * one).sum(axis=0) for one in (belief.curve, belief.own))
             columns = {"observed": observed[key][at], "class_curve": curve, "fitted": own}
-            parts.append(
-                pd.DataFrame(_keys(panel, seen, at, key) | columns | {"residual": observed[key][at] - own}, at)
-            )
+            parts.append(pd.DataFrame(_keys(seen, at, key) | columns | {"residual": observed[key][at] - own}, at))
         if parts:
             tables[response.shape.model.outcome] = _in_order(parts, panel, seen)
     return with_excluded(_stacked(fit, tables), panel)
@@ -119,17 +117,15 @@ def _require_waves(response: Response, times: Array, covariates: Mapping[str, An
         raise TrajmixError(f'The wave at a time after {last:g} is unknown. Give it, as in covariates={{"{wave}": 7}}.')
 
 
-def _keys(panel: Panel, rows: Observations, at: Index, key: Hashable) -> dict[Any, Any]:
-    keys = {panel.ids.name: panel.ids[rows.subject[at]], "time": rows.time[at]}
-    return keys if key is None else keys | {"category": key}
+def _keys(rows: Observations, at: Index, key: Hashable) -> dict[str, Any]:
+    return {"time": rows.time[at]} | ({} if key is None else {"category": key})
 
 
 def _in_order(parts: list[pd.DataFrame], panel: Panel, rows: Observations) -> pd.DataFrame:
-    """By id and visit. The parts are indexed by row."""
+    """By id and visit, with the ids in front. The parts are indexed by row."""
     table = pd.concat(parts)
-    return table.take(np.lexsort((table.index, panel.by_id.argsort()[rows.subject[table.index]]))).reset_index(
-        drop=True
-    )
+    table = table.take(np.lexsort((table.index, panel.by_id.argsort()[rows.subject[table.index]])))
+    return table.set_axis(panel.ids[rows.subject[table.index]]).reset_index(allow_duplicates=True)
 
 
 def _stacked(fit: "Fit", tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

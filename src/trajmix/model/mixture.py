@@ -84,6 +84,16 @@ class Mixture:
             Likelihood(problem, self.classes).posterior(self.theta[None], np.zeros(1, np.intp))[list(self.order), 0].T
         )
 
+    def new_posterior(self, panel: Panel, problem: Problem) -> Array:
+        """As `posterior`, for subjects whom the fitted parameters may not suit."""
+        found = self.posterior(problem)
+        if (impossible := np.isnan(found).any(axis=1)).any():
+            raise TrajmixError(
+                f'The visits of id "{panel.ids[impossible][0]}" are impossible in every class, as when a value is '
+                "extreme or a negative correlation is stretched over more visits than the fit had. Check that subject."
+            )
+        return found
+
     def log_likelihoods(self, problem: Problem) -> Array:
         """(n,), on the outcomes' own scales."""
         outcomes = zip(self.encoding.responses, problem.observations, strict=True)

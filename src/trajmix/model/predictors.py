@@ -82,11 +82,10 @@ def predictors(
     """See `Fit.predictors`. Given `terms` keep the coding of another data set."""
     require_settings(fit, method, ("ml", "two_step"), se, level)
     if not isinstance(formula, str) or not columns_of(formula):
-        raise TrajmixError(
-            f'The predictors must be a formula that names columns, such as "sex + age", not {formula!r}.'
-        )
+        raise TrajmixError('The predictors must be a formula that names columns, such as "sex + age".')
     place = fit.mixture.reference if reference is None else fit.mixture.place(reference)
     subjects = Subjects.complete(fit, subject_table(fit, data, columns_of(formula)))
+    subjects.require_every_class(method)
     terms = terms or Terms.learn(formula, subjects.frame, "predictors", copies=subjects.copies)[0]
     design = terms.matrix(subjects.frame)
     parts = [Membership(fit.classes, np.ascontiguousarray(design.T))]
@@ -143,5 +142,5 @@ def _probabilities(found: Uncertainty, terms: Terms, labels: pd.Index, level: fl
     design = terms.matrix(at).T
     shares = Estimates.of(found, lambda beta: np.exp(log_shares(beta.reshape(len(labels) - 1, -1) @ design)).T)
     keys = at[list(terms.coding.columns)].take(np.arange(len(at)).repeat(len(labels))).reset_index(drop=True)
-    table = {"class": labels.tolist() * len(at), **shares.columns(level, PROBABILITY)}
+    table: dict[str, Any] = {"class": labels.tolist() * len(at), **shares.columns(level, PROBABILITY)}
     return keys.rename(columns={name: f"{name}_" for name in table}).assign(**table)

@@ -1,4 +1,4 @@
-"""A fitted model as a JSON file that holds no subject's rows or ids. docs/saving.md describes the format."""
+"""A fitted model as a JSON file that holds no subject's rows or ids. docs/prediction.md describes the format."""
 
 import hashlib
 import json

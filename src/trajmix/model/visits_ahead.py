@@ -21,7 +21,7 @@ from trajmix.model.profile import Profile
 def rows_given(model: Model, data: object, panel: Panel) -> Rows:
     """The panel's subjects' rows that have a time and the covariates, whether or not they have an outcome."""
     needs = model.needs
-    numeric = [*needs.outcome * model.distribution.numeric, *filter(None, [model.wave])]
+    numeric = [*(needs.outcome if model.distribution.numeric else ()), *filter(None, [model.wave])]
     frame = long_columns(
         data, id=model.id, time=model.time, used=needs.covariates, numeric=numeric, outcomes=needs.outcome
     )
