@@ -7,25 +7,24 @@ their start-up, and take a task only once they are ready, so a short job never w
 import operator
 import pickle
 import signal
-import sys
 import threading
 import time
 import traceback
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache, partial
 from numbers import Integral
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import cloudpickle
-from threadpoolctl import ThreadpoolController
 
 from trajmix.errors import TrajmixError
+from trajmix.progress import progress_bar
+from trajmix.threads import borrowed_threads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -87,7 +86,7 @@ class Workers:
             outcomes = _on_cores(function, listed, 1 if nested else self.cores)
         else:
             outcomes = _on_cluster(function, listed, self.scheduler)
-        with closing(outcomes), _progress_bar(label, len(listed), False if nested else self.progress) as advance:
+        with closing(outcomes), progress_bar(label, len(listed), False if nested else self.progress) as advance:
             for outcome in outcomes:
                 advance()
                 yield outcome
@@ -109,19 +108,12 @@ class Workers:
 def _attempt(function: Callable[[Task], Result], task: Task) -> Result | Failure:
     token = _inside_task.set(True)
     try:
-        # Threaded BLAS is slower on small matrices, and its sums depend on the number of cores.
-        with _thread_pools(len(sys.modules)).limit(limits=1):
+        with borrowed_threads(most=1):
             return function(task)
     except Exception as error:
         return Failure.of(error)
     finally:
         _inside_task.reset(token)
-
-
-@lru_cache(1)
-def _thread_pools(modules: int) -> Any:
-    """Finding them is slow, and only an import can add one."""
-    return ThreadpoolController()
 
 
 def _on_cores(function: Callable[[Any], Any], tasks: Sequence[Any], cores: int) -> Generator[Any, None, None]:
@@ -239,25 +231,3 @@ def _on_cluster(function: Callable[[Any], Any], tasks: Sequence[Any], address: s
 
 def _attempt_packed(task: bytes, function: Callable[[Any], Any]) -> Any:
     return _attempt(function, pickle.loads(task))
-
-
-@contextmanager
-def _progress_bar(label: str, total: int, wanted: bool | None) -> Iterator[Callable[[], None]]:
-    from rich import progress
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter if wanted is None else wanted):
-        yield lambda: None
-        return
-    columns = (
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.MofNCompleteColumn(),
-        progress.TimeElapsedColumn(),
-        progress.TimeRemainingColumn(),
-    )
-    with progress.Progress(
-        *columns, console=console, transient=wanted is None, redirect_stdout=False, speed_estimate_period=600
-    ) as bar:
-        yield partial(bar.advance, bar.add_task(label, total=total))

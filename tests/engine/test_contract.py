@@ -177,3 +177,21 @@ def test_simulate_then_recover(structure):
     assert z.abs().max() < 4.5
     at_truth = Likelihood(drawn, K)(theta, np.zeros(1, int)).loglik[0] + sample.jacobian
     assert 0 < 2 * (fit.loglik - at_truth) < chi2.isf(1e-5, fit.n_parameters)
+
+
+@pytest.mark.parametrize("structure", ["exponential", "by wave slope", "unstructured"])
+def test_shards_on_threads_equal_the_whole(structure, monkeypatch):
+    model, data, _ = build(structure, "missed")
+    problem = model.sample(data).problem
+    theta, owner = somewhere(model.sample(data), 2), np.zeros(2, int)
+    whole = Likelihood(problem, K)
+    monkeypatch.setattr("trajmix.engine.problem.SHARD_SUBJECTS", 2)  # so that some lack several waves
+    monkeypatch.setattr(normal, "LAYOUTS", normal.LAYOUTS[:1])
+    pieces = Likelihood(replace(problem), K)
+    assert len(pieces.shards) == 12
+    for one, other in zip(pieces(theta, owner)[:3], whole(theta, owner)[:3], strict=True):
+        np.testing.assert_allclose(one, other, atol=1e-8)
+    for method in "posterior", "contributions", "scores":
+        np.testing.assert_allclose(
+            getattr(pieces, method)(theta, owner), getattr(whole, method)(theta, owner), atol=1e-7
+        )

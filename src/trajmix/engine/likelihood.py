@@ -10,6 +10,8 @@ from trajmix.arrays import Array, Index
 from trajmix.engine.layout import Absorb, Pass, Tile, Want, owned
 from trajmix.engine.layouts.prior import PriorPass
 from trajmix.engine.problem import Problem
+from trajmix.engine.tying import Tying
+from trajmix.threads import threaded
 
 TILE_CELLS = 40_000  # a tile's few arrays stay in cache
 BATCH_CELLS = 2_000_000  # the largest array outside the tiles
@@ -27,31 +29,24 @@ class Likelihood:
     def __init__(self, problem: Problem, classes: int) -> None:
         self.problem, self.classes = problem, classes
         self.tying = problem.tying(classes)
-        layouts = problem.layouts
-        edges = np.unique(np.concatenate([layout.edges for layout in layouts])).tolist()
-        self._blocks = [slice(start, stop) for start, stop in pairwise(edges)]
-        self._width = classes * max(layout.width for layout in layouts)
-        footprint = max(self.tying.size * self.tying.matrix.shape[2], *(layout.footprint for layout in layouts))
-        self._chunk = max(1, BATCH_CELLS // (classes * footprint))
+        pieces = problem.shards or [(slice(None), problem)]
+        self.shards = [Shard(piece, self.tying, subjects) for subjects, piece in pieces]
 
     def __call__(self, theta: Array, owner: Index, want: Want = Want.GRADIENT, *, rough: bool = False) -> Evaluation:
         """At theta (B, p), each row on its `owner` data set. `rough` gives seven digits a subject, and is faster."""
-        with np.errstate(all="ignore"):  # a wild step is the optimiser's to reject
-            parts = [self._evaluate(theta[rows], owner[rows], want, rough) for rows in _cut(len(theta), self._chunk)]
-        return parts[0] if len(parts) == 1 else Evaluation(*map(np.concatenate, zip(*parts, strict=True)))
+        parts = threaded(lambda shard: shard.evaluate(theta, owner, want, rough), self.shards)
+        return parts[0] if len(parts) == 1 else Evaluation(*(np.sum(one, axis=0) for one in zip(*parts, strict=True)))
 
     def posterior(self, theta: Array, owner: Index) -> Array:
         """Class probabilities (K, B, n)."""
         found = np.empty((self.classes, len(theta), self.problem.subjects))
-        for tile, _, posterior in self._by_subject(theta, owner):
-            found[:, *tile] = posterior
+        threaded(lambda shard: shard.by_subject(theta, owner, posterior=found[..., shard.subjects]), self.shards)
         return found
 
     def contributions(self, theta: Array, owner: Index) -> Array:
         """Each subject's unweighted log-likelihood (B, n)."""
         found = np.empty((len(theta), self.problem.subjects))
-        for tile, loglik, _ in self._by_subject(theta, owner):
-            found[tile] = loglik
+        threaded(lambda shard: shard.by_subject(theta, owner, loglik=found[:, shard.subjects]), self.shards)
         return found
 
     def scores(self, theta: Array, owner: Index, directions: Array | None = None) -> Array:
@@ -61,12 +56,51 @@ class Likelihood:
         """
         nudges = SCORE_STEP * (np.eye(self.tying.size) if directions is None else directions)
         found = np.empty((len(theta), len(nudges), self.problem.subjects))
-        for some in _cut(len(nudges), max(1, BATCH_CELLS // found[:, 0].size)):
-            nudged = theta[:, None, None] + np.stack([nudges[some], -nudges[some]])
-            loglik = self.contributions(nudged.reshape(-1, self.tying.size), owner.repeat(nudged[0, ..., 0].size))
-            up, down = loglik.reshape(*nudged.shape[:-1], -1).swapaxes(0, 1)
-            found[:, some] = (up - down) / (2 * SCORE_STEP)
+        threaded(lambda shard: shard.differences(theta, owner, nudges, found[..., shard.subjects]), self.shards)
         return found
+
+
+class Shard:
+    """The likelihood of a run of subjects, worked through in tiles."""
+
+    def __init__(self, problem: Problem, tying: Tying, subjects: slice) -> None:
+        self.problem, self.tying, self.subjects = problem, tying, subjects
+        layouts = problem.layouts
+        edges = np.unique(np.concatenate([layout.edges for layout in layouts])).tolist()
+        self._blocks = [slice(start, stop) for start, stop in pairwise(edges)]
+        self._width = tying.classes * max(layout.width for layout in layouts)
+        footprint = max(tying.size * tying.matrix.shape[2], *(layout.footprint for layout in layouts))
+        self._chunk = max(1, BATCH_CELLS // (tying.classes * footprint))
+
+    @np.errstate(all="ignore")  # a wild step is the optimiser's to reject
+    def evaluate(self, theta: Array, owner: Index, want: Want, rough: bool) -> Evaluation:
+        parts = [self._evaluate(theta[rows], owner[rows], want, rough) for rows in _cut(len(theta), self._chunk)]
+        return parts[0] if len(parts) == 1 else Evaluation(*map(np.concatenate, zip(*parts, strict=True)))
+
+    @np.errstate(all="ignore")
+    def by_subject(
+        self, theta: Array, owner: Index, loglik: Array | None = None, posterior: Array | None = None
+    ) -> None:
+        """Fill `loglik` (B, n) and `posterior` (K, B, n), if they are given."""
+        for rows in _cut(len(theta), self._chunk):
+            passes = self._begin(theta[rows], owner[rows], Want.SUBJECTS)
+            for tile in self._tiles(rows.stop - rows.start):
+                joint, _ = _joint(passes, tile)
+                own = _normalise(joint, None, rough=False)
+                if loglik is not None:
+                    loglik[rows][tile] = own
+                if posterior is not None:
+                    posterior[:, rows][:, *tile] = joint
+
+    def differences(self, theta: Array, owner: Index, nudges: Array, slopes: Array) -> None:
+        """Fill `slopes` (B, nudges, n)."""
+        for some in _cut(len(nudges), max(1, BATCH_CELLS // slopes[:, 0].size)):
+            nudged = theta[:, None, None] + np.stack([nudges[some], -nudges[some]])
+            rows = nudged.reshape(-1, self.tying.size)
+            loglik = np.empty((len(rows), self.problem.subjects))
+            self.by_subject(rows, owner.repeat(len(rows) // len(theta)), loglik)
+            up, down = loglik.reshape(*nudged.shape[:-1], -1).swapaxes(0, 1)
+            slopes[:, some] = (up - down) / (2 * SCORE_STEP)
 
     def _evaluate(self, theta: Array, owner: Index, want: Want, rough: bool) -> Evaluation:
         passes, loglik, weights = self._begin(theta, owner, want), np.zeros(len(theta)), self.problem.weights
@@ -85,15 +119,6 @@ class Likelihood:
         information = self.tying.information(by_term) if by_term else np.empty((len(theta), 0, 0))
         loglik[~np.isfinite(loglik + gradient.sum(axis=-1))] = -np.inf
         return Evaluation(loglik, gradient, cast(PriorPass, passes[-1]).sizes.T, information)
-
-    def _by_subject(self, theta: Array, owner: Index) -> Iterator[tuple[Tile, Array, Array]]:
-        for rows in _cut(len(theta), self._chunk):
-            with np.errstate(all="ignore"):
-                passes = self._begin(theta[rows], owner[rows], Want.SUBJECTS)
-                for tile in self._tiles(rows.stop - rows.start):
-                    joint, _ = _joint(passes, tile)
-                    batch = slice(rows.start + tile.batch.start, rows.start + tile.batch.stop)
-                    yield Tile(batch, tile.subjects), _normalise(joint, None, rough=False), joint
 
     def _begin(self, theta: Array, owner: Index, want: Want) -> list[Pass]:
         local, terms = self.tying.local(theta), zip(self.problem.layouts, self.tying.terms, strict=True)

@@ -28,3 +28,9 @@ def inner(first: Array, second: Array) -> Array:
 def apply(matrix: Array, vector: Array) -> Array:
     """(a, b, ...) times (b, ...)."""
     return np.einsum("ab...,b...->a...", matrix, vector)
+
+
+def outer(first: Array, second: Array) -> Array:
+    """Every product along the last axes, flattened with `second` varying fastest."""
+    products = first[..., :, None] * second[..., None, :]
+    return products.reshape(*products.shape[:-2], -1)

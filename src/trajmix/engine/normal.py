@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trajmix.arrays import Array, Index, Mask
-from trajmix.covariance.pattern import Pairs
+from trajmix.covariance.markov import Transition
 from trajmix.covariance.structure import Covariance, Dense, Process
 from trajmix.engine.layout import Layout
 from trajmix.engine.layouts.moments import Moments
@@ -79,19 +79,14 @@ class Normal:
         errors, starts = rng.standard_normal(own.shape), observations.offsets[:-1]
 
         def entries(first: Index, second: Index) -> Array:
-            both = np.stack([first, second])
-            pairs = Pairs(observations.time[both], observations.wave[both], first == second)
-            value = Process(self.covariance, pairs).at(theta).value
+            value = Process(self.covariance, observations.pairs(first, second)).at(theta).value
             return value[own[:, second], np.arange(len(second))]
 
         for visit in range(observations.counts.max()):
             now = starts[observations.counts > visit] + visit
             before = now - (visit > 0)
-            carried = entries(before, now) * (visit > 0)
-            phi = carried / entries(before, before).clip(1e-300)
-            errors[:, now] = (
-                phi * errors[:, before] + np.sqrt((entries(now, now) - phi * carried).clip(0)) * errors[:, now]
-            )
+            move = Transition(entries(now, now), entries(before, before), entries(before, now) * (visit > 0))
+            errors[:, now] = move.phi * errors[:, before] + np.sqrt(move.innovation.clip(0)) * errors[:, now]
         return errors
 
     def _patterned_errors(

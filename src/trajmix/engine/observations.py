@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trajmix.arrays import Array, Index, Mask
+from trajmix.covariance.pattern import Pairs
 from trajmix.data.formula import Design
 from trajmix.data.segments import fingerprints, offsets_of, rows_of, run_starts
 
@@ -48,10 +49,12 @@ class Observations:
     def rows(self, subjects: slice) -> slice:
         return slice(self.offsets[subjects.start], self.offsets[subjects.stop])
 
-    def take(self, subjects: Index) -> "Observations":
-        return self.at(rows_of(self.offsets, subjects), self.counts[subjects])
+    def take(self, subjects: Index | slice) -> "Observations":
+        """A slice shares these arrays' memory."""
+        rows = self.rows(subjects) if isinstance(subjects, slice) else rows_of(self.offsets, subjects)
+        return self.at(rows, self.counts[subjects])
 
-    def at(self, rows: Index, counts: Index) -> "Observations":
+    def at(self, rows: Index | slice, counts: Index) -> "Observations":
         """These rows, as subjects with `counts` of them each."""
         return Observations(
             self.y[:, rows],
@@ -62,6 +65,15 @@ class Observations:
             Design(self.random.values, self.random.row[rows]),
             {name: Design(design.values, design.row[rows]) for name, design in self.extras.items()},
         )
+
+    def pairs(self, first: Index, second: Index) -> Pairs:
+        both = np.stack([first, second])
+        return Pairs(self.time[both], self.wave[both], first == second)
+
+    def wave_times(self, waves: int) -> Array:
+        """The mean time of each wave. One that nobody here attended gets a late, unused, time of its own."""
+        time, seen = self.by_wave(self.time[:, None], waves)[:, 0], np.bincount(self.wave, minlength=waves) > 0
+        return np.where(seen, time, self.time.max() + (np.ptp(self.time) + 1) * np.arange(1, waves + 1))
 
     def fingerprints(self) -> NDArray[np.uint64]:
         """(n,): equal for subjects whose rows are identical in the first data set."""

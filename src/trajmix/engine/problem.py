@@ -3,16 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from trajmix.arrays import Array, Index, Mask
 from trajmix.data.segments import mixed, run_starts
-from trajmix.engine.layout import Approximate, Density, Layout
+from trajmix.engine.layout import Approximate, Density, Layout, even_edges
 from trajmix.engine.layouts.prior import Prior, log_prior
 from trajmix.engine.layouts.unseen import Unseen
 from trajmix.engine.observations import Observations
 from trajmix.engine.tying import Block, Sharing, Tying
+
+SHARD_SUBJECTS = 50_000
 
 
 @dataclass(frozen=True)
@@ -107,7 +110,7 @@ class Problem:
     def tying(self, classes: int) -> Tying:
         return tie(self.terms, self.membership.shape[1], classes)
 
-    def take(self, subjects: Index) -> "Problem":
+    def take(self, subjects: Index | slice) -> "Problem":
         return Problem(
             self.terms,
             tuple(observations.take(subjects) for observations in self.observations),
@@ -115,6 +118,14 @@ class Problem:
             None if self.weights is None else self.weights[:, subjects],
             None if self.known is None else self.known[subjects],
         )
+
+    @cached_property
+    def shards(self) -> list[tuple[slice, "Problem"]]:
+        """A large data set in pieces for threads. The cuts do not depend on the cores, so neither does any sum."""
+        cuts = [slice(*ends) for ends in pairwise(even_edges(self.subjects, SHARD_SUBJECTS).tolist())]
+        if len(cuts) == 1 or not all(rows.counts[cut].any() for rows in self.observations for cut in cuts):
+            return []
+        return [(cut, self.take(cut)) for cut in cuts]
 
     def merged(self) -> "Problem":
         """The same likelihood, with neighbouring identical subjects merged into weights."""

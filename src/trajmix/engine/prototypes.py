@@ -37,7 +37,7 @@ class Prototypes:
     def _on_waves(cls, covariance: Covariance, observations: Observations, count: int) -> "Prototypes":
         """The complete schedule. Where Z differs between subjects, several subjects lend theirs."""
         waves = len(covariance.pattern.schedule.waves)
-        time = observations.by_wave(observations.time[:, None], waves).T
+        time = observations.wave_times(waves)[None]
         random = observations.by_wave(observations.random.values[observations.random.row], waves)[None]
         if not observations.random_follows_waves:
             lenders = _spaced(np.flatnonzero(observations.counts), count)

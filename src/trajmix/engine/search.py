@@ -15,7 +15,9 @@ from trajmix.engine.starts import Cloud, Starts, one_class_starts
 from trajmix.engine.tournament import SAME_OPTIMUM as SAME_OPTIMUM
 from trajmix.engine.tournament import Field, finish, play, screen
 from trajmix.engine.tournament import StartLog as StartLog
+from trajmix.threads import watched
 
+USUAL_PASSES = 20  # over all of a large data set, for the estimate of the time left
 SAMPLE_SIZES = 3000, 45_000  # each is used if the data have over twice as many subjects
 PROMOTED = 4, 2  # distinct optima taken from each sample to the next
 MOST_MOVES = 5  # rounds of moves from the best optimum; one that finds nothing better is the last
@@ -108,8 +110,9 @@ class Search:
 
     def best(self, classes: int, effort: Effort = THOROUGH, given: Array | None = None) -> Solution:
         """`given` adds starts of the caller's own, as local parameters (K, D, starts, size); they are all finished."""
-        standing = self._standing(len(self.samples) - 1, classes, self._affordable(effort), given)
-        (field, log, origin), accuracy, error = self._refine(classes, standing)
+        with watched("Fitting", USUAL_PASSES * len(self.samples[-1].shards)):
+            standing = self._standing(len(self.samples) - 1, classes, self._affordable(effort), given)
+            (field, log, origin), accuracy, error = self._refine(classes, standing)
         leaders = field.leading(1)
         rows, collapsed, _ = field.take(leaders)
         log = log._replace(best=log.finished & np.isclose(log.loglik, origin[leaders][log.owner], 0, SAME_OPTIMUM))
@@ -176,7 +179,8 @@ class Search:
         """Finish the leaders with more quadrature nodes, until yet more would not change the log-likelihood."""
         if not (levels := self.problem.accuracies):
             return standing, None, 0.0
-        accuracy, count = self._adequate(classes, standing, levels.start)[0], 3
+        needed, _ = self._adequate(classes, standing, levels.start)
+        accuracy, count = max(levels.start, min(needed, levels[-1] - 1)), 3  # the finest rule is for one leader only
         while True:
             standing = standing.finished_on(Likelihood(self.samples[-1].at_accuracy(accuracy), classes), count)
             needed, error = self._adequate(classes, standing, accuracy)

@@ -11,6 +11,7 @@ from scipy.special import ndtr, ndtri
 from trajmix.arrays import Array, Index
 from trajmix.engine.likelihood import Likelihood
 from trajmix.quantity import Scale
+from trajmix.threads import watched
 
 Errors = Literal["robust", "observed"]
 
@@ -123,10 +124,11 @@ class Curvature:
         return self.likelihood.scores(self.theta[None], self.owner)[0]
 
     def uncertainty(self, errors: Errors) -> Uncertainty:
-        found = Uncertainty.of(self.theta, self.information)
-        if errors == "observed":
-            return found
-        return replace(found, covariance=found.observed @ self.design.variance(self.scores) @ found.observed)
+        with watched("Standard errors", (1 + (errors == "robust")) * len(self.likelihood.problem.shards)):
+            found = Uncertainty.of(self.theta, self.information)
+            if errors == "observed":
+                return found
+            return replace(found, covariance=found.observed @ self.design.variance(self.scores) @ found.observed)
 
     @cached_property
     def design_effect(self) -> float:

@@ -17,6 +17,7 @@ from trajmix.inference.uncertainty import SamplingDesign
 from trajmix.model.dropout import with_dropout
 from trajmix.model.encoding import Encoding
 from trajmix.model.known import require_all_known
+from trajmix.threads import borrowed_threads
 
 if TYPE_CHECKING:
     from trajmix.model.specification import Specification
@@ -78,6 +79,7 @@ def draw_up(model: "Specification", data: object) -> Sample:
     return sample_on(model, panel_of(model, data, model.subject_columns))
 
 
+@borrowed_threads()
 def sample_on(model: "Specification", panel: Panel) -> Sample:
     panel = with_dropout(model, panel)
     design = _sampling_design(model, panel)

@@ -43,7 +43,7 @@ class Moments(NormalLayout):
         self.design = leaders.padded(curve, slice(0, len(first)), leaders.wave, waves).T.copy()  # (G, r, m)
         self.constant = (LOG_TWO_PI * leaders.counts)[:, None, None]
         self.patterns = MissingPatterns(leaders.attendance(waves))
-        time = leaders.by_wave(leaders.time[:, None], waves).T
+        time = leaders.wave_times(waves)[None]
         random = leaders.by_wave(leaders.random.values[leaders.random.row], waves)[None]
         self.dense = Dense(covariance, time, np.arange(waves)[None], random)
         self.upper = np.triu_indices(waves)

@@ -1,7 +1,7 @@
 """Solving with E, the covariance of the errors about a subject's own curve, for the `Visits` layout.
 
-Columns x are (columns, Kc, b, slots, n), with zeros in the slots that a subject does not fill. Each kind of noise writes
-E^-1 as F' T^-1 F: `solve` gives F x and T^-1 F x, and `lift` applies F'.
+Columns x are (columns, Kc, b, slots, n), with zeros in the slots that a subject does not fill. Each kind of noise
+writes E^-1 as F' T^-1 F: `solve` gives F x and T^-1 F x, and `lift` applies F'.
 """
 
 from collections.abc import Callable
@@ -11,14 +11,12 @@ from typing import Protocol
 import numpy as np
 
 from trajmix.arrays import Array, Index
-from trajmix.covariance.pattern import Pairs
+from trajmix.covariance.markov import Transition
 from trajmix.covariance.structure import Covariance, Dense, Process
 from trajmix.engine.layout import Tile
 from trajmix.engine.layouts.missing import MissingPatterns
 from trajmix.engine.linear import inner
 from trajmix.engine.observations import Observations
-
-PINNED = 1e-8  # stands in for the zero variance of Brownian motion at time 0
 
 
 class Solver(Protocol):
@@ -109,14 +107,10 @@ class Chain:
         now = observations.padded(np.arange(rows.start, rows.stop), subjects, noise.slot, slots).ravel()
         before = now - self.linked.ravel().astype(int)
 
-        def process(first: Index, second: Index) -> Process:
-            both = np.stack([first, second])
-            return Process(noise.covariance, Pairs(observations.time[both], observations.wave[both], first == second))
-
-        self.lagged, self.own = process(before, now), process(now, now)
+        self.lagged, self.own = (Process(noise.covariance, observations.pairs(first, now)) for first in (before, now))
         self.stationary = not noise.covariance.by_wave and bool((self.own.measure == self.own.measure[0]).all())
         if self.stationary:
-            self.own = process(now[:1], now[:1])
+            self.own = Process(noise.covariance, observations.pairs(now[:1], now[:1]))
 
 
 class SerialSolver:
@@ -126,11 +120,9 @@ class SerialSolver:
         self.chain, self.own, self.lagged = chain, chain.own.at(theta), chain.lagged.at(theta)
         shape = (*theta.shape[:2], *chain.filled.shape)
         variance = self.own.value.reshape((*shape[:2], 1, 1) if chain.stationary else shape)
-        variance = np.where(variance > 0, variance, PINNED)
-        self.previous = variance if chain.stationary else np.roll(variance, 1, axis=-2)
-        self.carried = self.lagged.value.reshape(*self.lagged.value.shape[:2], *shape[2:]) * chain.linked
-        self.phi = self.carried / self.previous
-        pivot = variance - self.phi * self.carried
+        previous = variance if chain.stationary else np.roll(variance, 1, axis=-2)
+        self.move = Transition(variance, previous, self.lagged.value.reshape(shape) * chain.linked)
+        self.phi, pivot = self.move.phi, self.move.innovation
         self.multiplier: Array | None = None  # below the diagonal of L
         if chain.covariance.nugget:
             self.nugget = np.exp(chain.covariance.cut(theta).log_nugget)[..., None]
@@ -164,15 +156,15 @@ class SerialSolver:
         own = self.reciprocal if multiplier is None else _backwards(self.reciprocal.copy(), multiplier**2)  # of T^-1
         expected = pooled * own
         by_diagonal = 0.5 * (inner(weighted, solved) - expected)
-        by_phi, by_nugget = _with_previous(weighted, columns) - by_diagonal * self.carried, []
+        by_phi, by_nugget = _with_previous(weighted, columns), []
         if multiplier is not None:
             by_beside = _with_previous(weighted, solved) + multiplier * expected
             by_phi += self.nugget * (2 * phi * by_diagonal - by_beside)
             by_nugget = [(by_diagonal + phi * (phi * by_diagonal - by_beside)).sum(axis=(-1, -2))[..., None]]
             by_nugget[0] *= self.nugget[..., 0]
-        by_phi /= self.previous
-        by_lagged = (by_phi - by_diagonal * phi) * self.chain.linked
-        by_diagonal[..., :-1, :] -= (by_phi * phi)[..., 1:, :]
+        by_previous, by_lagged = self.move.pull(by_phi, by_diagonal)
+        by_lagged *= self.chain.linked
+        by_diagonal[..., :-1, :] += by_previous[..., 1:, :]
         flat = (*phi.shape[:2], -1)
         by_own = by_diagonal.reshape(flat)
         by_own = by_own.sum(axis=-1, keepdims=True) if self.chain.stationary else by_own

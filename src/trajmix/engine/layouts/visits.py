@@ -111,8 +111,7 @@ class VisitsPass(NormalPass):
         def absorb(posterior: Array) -> None:
             pooled, weighted = self.pooled(posterior), np.empty_like(solved)
             if woodbury is not None:
-                observed, expected = woodbury.gradient(projected, effects, posterior, pooled)
-                self.by_matrix[:, batch] += 0.5 * (self.pooled(observed) - expected)
+                self.by_matrix[:, batch] += woodbury.gradient(projected, effects, posterior, pooled)
                 for both in columns, solved:  # the errors about each subject's own curve
                     both[:sharing].reshape(by_class)[...] -= inner(both[sharing:], effects[..., None, :])
                 weighted[sharing:] = apply((woodbury.variance * pooled)[..., None, :], solved[sharing:])
@@ -137,8 +136,8 @@ def _curve_information(
     """The posterior-weighted sum of X' Sigma^-1 X, (K, b, m, m). `random` is Z as `solver` solved it."""
     shape = (len(block.curve), *solver.log_size.shape[:2], *block.y.shape[1:])
     differences, solved = solver.solve(np.broadcast_to(block.curve[:, None, None], shape))
-    if woodbury is not None:
-        projected = np.einsum("akbjn,mkbjn->amkbn", random, differences)
-        solved -= np.einsum("akbjn,amkbn->mkbjn", random, apply(woodbury.variance[:, :, None], projected))
     weighted = (solved * posterior[:, :, None]).reshape(shape[0], *posterior.shape[:2], -1)
-    return np.moveaxis(weighted, 0, 2) @ np.moveaxis(differences.reshape(*shape[:3], -1), 0, 3)
+    found = weighted.transpose(1, 2, 0, 3) @ differences.reshape(*shape[:3], -1).transpose(1, 2, 3, 0)
+    if woodbury is None:
+        return found
+    return found - woodbury.absorbed(np.einsum("akbjn,mkbjn->amkbn", random, differences), posterior)

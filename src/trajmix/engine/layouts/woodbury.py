@@ -29,13 +29,17 @@ class Woodbury:
         """Their conditional mean (q, K, b, n), from Z' E^-1 r."""
         return apply(self.variance, projected)
 
-    def gradient(self, projected: Array, effects: Array, posterior: Array, pooled: Array) -> tuple[Array, Array]:
-        """Twice the gradient by G is the first result (K, b, q, q) less the second (Kc, b, q, q).
-
-        The first is quadratic in E^-1 and the second linear, so a caller may work with E up to a factor.
-        """
+    def gradient(self, projected: Array, effects: Array, posterior: Array, pooled: Array) -> Array:
+        """By G, (Kc, b, q, q). `pooled` is the posterior summed over the classes that share a covariance."""
         pulled = projected - apply(self.cross, effects)  # Z' Sigma^-1 r
-        observed = np.moveaxis(pulled * posterior, 0, 2) @ np.moveaxis(pulled, 0, 3)
+        observed = (pulled * posterior).transpose(1, 2, 0, 3) @ pulled.transpose(1, 2, 3, 0)
         shrunk = np.einsum("ab...,bc...->ac...", self.variance, self.cross)
-        remaining = self.cross - np.einsum("ab...,bc...->ac...", self.cross, shrunk)  # Z' Sigma^-1 Z
-        return observed, np.vecdot(remaining, pooled).transpose(2, 3, 0, 1)
+        weighted = self.cross * pooled
+        # Z' Sigma^-1 Z is cross - cross @ shrunk.
+        expected = weighted.sum(axis=-1).transpose(2, 3, 0, 1) - np.einsum("ackbn,cekbn->kbae", weighted, shrunk)
+        return 0.5 * ((observed if len(observed) == len(pooled) else observed.sum(axis=0)) - expected)
+
+    def absorbed(self, projected: Array, posterior: Array) -> Array:
+        """What the effects take from X' E^-1 X, summed with the posterior to (K, b, m, m), given Z' E^-1 X."""
+        weighted = apply(self.variance[:, :, None], projected) * posterior  # (q, m, K, b, n)
+        return (weighted.transpose(0, 2, 3, 1, 4) @ projected.transpose(0, 2, 3, 4, 1)).sum(axis=0)
