@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -61,14 +60,23 @@ def _records(design: Design, store: Store | None, workers: Workers) -> dict[Task
     done = {task: own for task in tasks if store is not None and (own := store.load(task)) is not None}
     # Every setting advances together, so that the estimate of the time left is fair.
     waiting, failures = sorted((task for task in tasks if task not in done), key=lambda task: task.replicates[0]), []
-    with closing(workers.completed(partial(run_task, design), waiting, "Blocks of replicates")) as outcomes:
+    near, far = (store, None) if workers.scheduler is None else (None, store)
+
+    def work(task: Task) -> Records:
+        """A worker on this machine saves its own block, so that a finished one never waits in memory."""
+        records = run_task(design, task)
+        if near is not None:
+            near.save(task, records)
+        return records
+
+    with closing(workers.completed(work, waiting, "Blocks of replicates")) as outcomes:
         for position, outcome in outcomes:
             if isinstance(outcome, Failure):
                 failures.append(outcome)
                 continue
             done[waiting[position]] = outcome
-            if store is not None:
-                store.save(waiting[position], outcome)
+            if far is not None:
+                far.save(waiting[position], outcome)
     if failures:
         kept = " The others are saved: run the study again to finish it." * (store is not None)
         error = TrajmixError(f"{counted(len(failures), 'block')} could not be run ({failures[0].message}).{kept}")
