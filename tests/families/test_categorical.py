@@ -87,7 +87,7 @@ def test_a_class_that_never_has_the_outcome_is_flagged_and_usable(family, curve)
     fit = tm.Model(f"y ~ {curve}", id="id", time="time", family=family).fit(data, 2, starts=8)
     assert fit.converged
     assert not fit.degenerate
-    assert "class 1" in next(flag.message for flag in fit.flags if flag.code == "separation")
+    assert "class 1" in next(flag.message for flag in fit.flags if flag.code in ("separation", "boundary"))
     np.testing.assert_allclose(fit.proportions, 0.5, atol=1e-3)
     curves = fit.curves([0, 7]).query("category == 1" if family in ("categorical", "ordinal") else "time >= 0")
     assert np.isfinite(curves[["estimate", "lower", "upper"]]).all(axis=None)

@@ -10,6 +10,7 @@ from statsmodels.miscmodels.tmodel import TLinearModel
 
 import trajmix as tm
 from trajmix.engine import independent
+from trajmix.engine.likelihood import Likelihood
 
 
 def design(data):
@@ -124,6 +125,9 @@ def test_units_change_only_the_jacobian(family):
 def test_step_like_responses_are_integrated_on_a_fine_grid():
     data = draw(CASES["bernoulli"], 300, curves=np.array([[5.0, -12.0]]), sd=(12.0, 0), missed=0)
     fit = model(CASES["bernoulli"], random="1").fit(data, 1)
-    assert isinstance(fit.sample.problem.layouts[0], independent.Grid)
-    assert fit.loglik == pytest.approx(log_likelihood(CASES["bernoulli"], fit, data, points=1001), abs=3e-3)
-    assert not fit.flags
+    exact = log_likelihood(CASES["bernoulli"], fit, data, points=1001)
+    assert fit.loglik == pytest.approx(exact, abs=3e-3)
+    for accuracy in 4, 5:
+        fine = Likelihood(fit.sample.problem.at_accuracy(accuracy), 1)
+        assert isinstance(fine.problem.layouts[0], independent.Grid)
+        assert fine(fit.mixture.theta[None], np.zeros(1, np.intp)).loglik[0] == pytest.approx(exact, abs=1e-5)

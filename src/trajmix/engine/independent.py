@@ -73,7 +73,7 @@ class Independent:
         if not (self.family.continuous and self.family.has_dispersion):  # the likelihood is then bounded
             return np.zeros(sizes.shape, bool)
         log_variance = local[..., -len(self.parts) :][..., np.array(self.parts) == "variance"]
-        own = ~np.isclose(log_variance, log_variance[:1]).all(axis=(0, -1))
+        own = np.ptp(log_variance, axis=0).max(axis=-1) > 1e-8
         return shrunken(np.exp(log_variance.clip(-50, 50)), own, sizes, observations.counts.mean(), local.shape[-1])
 
     def means(self, observations: Observations, local: Array, *, marginal: bool) -> Array:

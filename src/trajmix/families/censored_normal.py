@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr
@@ -23,7 +24,7 @@ class CensoredNormal(BoundedNormal):
         z = (y - predictors[0]) * precision
         side = (y <= self.bounds[0]) * 1.0 - (y >= self.bounds[1])
         # Tails are costly, so they are computed at the censored rows alone.
-        at = (..., np.flatnonzero(side)) if side.size == side.shape[-1] else (..., *np.nonzero(side))
+        at: Any = (..., np.flatnonzero(side)) if side.size == side.shape[-1] else (..., *np.nonzero(side))
         sign = side[at]
         value, pull = normal_log_density(z) - 0.5 * predictors[1], z.copy()
         inward = sign * z[at]

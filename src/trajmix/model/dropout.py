@@ -37,6 +37,17 @@ def with_dropout(model: "Specification", panel: Panel, learned: Iterable["Respon
     return replace(panel, rows=tuple(found))
 
 
+def still_followed(model: "Specification", panel: Panel) -> Panel:
+    """For subjects whose last visit is only their latest: whether they will come back is not known yet."""
+
+    def censored(rows: Rows) -> Rows:
+        stayed, subject = rows.frame[DROPOUT].to_numpy() == 0, np.arange(len(rows.counts)).repeat(rows.counts)
+        return replace(rows, frame=rows.frame[stayed], counts=np.bincount(subject[stayed], minlength=len(rows.counts)))
+
+    outcomes = zip(model.outcomes, panel.rows, strict=True)
+    return replace(panel, rows=tuple(rows if one in model.measured else censored(rows) for one, rows in outcomes))
+
+
 def at_risk(model: "Model", frame: pd.DataFrame, values: pd.Series, counts: Index, final: float) -> Rows:
     """The visits after which a subject could drop out. One who misses a wave and comes back has not."""
     subject, offsets, row = np.arange(len(counts)).repeat(counts), offsets_of(counts), np.arange(len(frame))

@@ -88,7 +88,7 @@ class DualTrajectory(MultiTrajectory):
 
     def _order(self, sample: Sample, local: Array, number: int) -> Index:
         term = self._terms(number).start
-        own = local.reshape(*self.sizes, 1, -1).take(0, axis=1 - number)[
+        own = np.moveaxis(local.reshape(*self.sizes, 1, -1), number, 0)[:, 0][
             ..., sample.problem.tying(len(local)).terms[term]
         ]
         return curve_order(

@@ -111,8 +111,10 @@ def _boundaries(fit: "Fit") -> Iterator[Flag]:
 
 def _infinite_curves(fit: "Fit") -> Iterator[Flag]:
     occupied = fit.search.sizes[list(fit.mixture.order)] >= EMPTY
+    described = fit.mixture.describe(fit.mixture.theta[None])
+    named = {outcome for outcome, one in described if one.part == "curve" and np.any(one.on_boundary)}  # as boundaries
     for outcome, at in zip(fit.model.outcomes, separated(fit) & occupied, strict=True):
-        if at.any():
+        if at.any() and outcome.outcome not in named:
             yield Flag(
                 "separation",
                 f'Separation in class {", ".join(map(str, fit.mixture.index[at]))}: some probability or rate of '

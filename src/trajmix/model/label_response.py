@@ -97,10 +97,12 @@ class CategoricalResponse(LabelResponse):
         return cls(shape, family, np.linalg.solve(at_waves, log_odds).T.ravel(), 1.0, {}, 1, at_waves, counts > 0)
 
     @cached_property
-    def blocks(self) -> tuple[Block, ...]:  # type: ignore[override]
+    def blocks(self) -> tuple[Block, ...]:
         own = np.eye(len(self.family.levels) - 1)
         if self.at_waves is None or self.present is None:
-            return tuple(replace(block, basis=np.kron(own, block.basis)) for block in self.shape.curves.blocks)
+            return tuple(
+                replace(block, basis=np.kron(own, block.basis).astype(float)) for block in self.shape.curves.blocks
+            )
         free = self.present & (self.present.cumsum(axis=1) > 1)  # a wave's first category is its reference
         directions = np.kron(own, np.linalg.inv(self.at_waves))[:, free[:, 1:].T.ravel()]
         return (Block(np.linalg.qr(directions)[0], Sharing.BY_CLASS),)
@@ -108,7 +110,7 @@ class CategoricalResponse(LabelResponse):
     def extras(self, frame: pd.DataFrame) -> Mapping[str, Design]:
         if self.present is None:
             return {GIVEN: Design(np.ones((1, len(self.family.levels))), np.zeros(len(frame), np.intp))}
-        return {GIVEN: Design(self.present * 1.0, nearest_wave(self.shape, frame))}
+        return {GIVEN: Design(self.present.astype(float), nearest_wave(self.shape, frame))}
 
     def check(self, observations: Observations, table: Table, *, fitting: bool) -> None:
         if self.present is not None and not fitting:

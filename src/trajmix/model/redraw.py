@@ -1,7 +1,7 @@
 """New data from a model that may have dropout, so that who is seen when must be drawn as well."""
 
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -74,7 +74,7 @@ def _completed(shape: Shape, rows: Rows) -> tuple[pd.DataFrame, Index]:
     by_wave = frame.groupby(column)
     determined = [name for name in model.needs.covariates if name != column and by_wave[name].nunique().max() == 1]
     typical = by_wave[determined].first().assign(**{model.time: by_wave[model.time].median(), column: waves})
-    later = frame.take(last[who]).assign(**{cast(str, name): own.array.take(wave) for name, own in typical.items()})
+    later = frame.take(last[who]).assign(**{name: typical[name].array.take(wave) for name in typical.columns})
     subject = np.append(subject, subject[last[who]])
     order = subject.argsort(kind="stable")
     return pd.concat([frame, later.set_axis(-1 - np.arange(len(later)))]).take(order), subject[order]

@@ -2,7 +2,7 @@
 
 All subjects share the nodes, so each cell is evaluated once a node and no mode has to be found. The result is the
 likelihood of a true mixture, which an optimiser cannot inflate as it can that of a coarse adaptive rule. So a coarse
-grid screens starts. A fine one takes over where a huge variance turns integrands into steps, which no normal curve fits.
+grid screens starts. A fine one takes over where a huge variance turns the integrands into steps.
 """
 
 import numpy as np
