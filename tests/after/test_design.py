@@ -112,11 +112,12 @@ def rubin(tables):
 
 def test_imputations_are_pooled_by_rubins_rules():
     sets, numbers = imputed(DATA), ["estimate", "se", "upper"]
-    model = LINE.replace(common="age")
+    model = LINE.replace(common="age", membership="age")
     pooled, fits = tm.fit_imputed(model, sets, 2, starts=4), [model.fit(one, 2, starts=4) for one in sets]
     each = list(zip(fits, sets, strict=True))
     for ours, theirs in [
         (pooled.coefficients, [fit.coefficients for fit in fits]),
+        (pooled.membership, [fit.membership for fit in fits]),
         (pooled.curves([2, 4], {"age": 50}), [fit.curves([2, 4], {"age": 50}) for fit in fits]),
         (pooled.predictors("age").coefficients, [fit.predictors("age", one).coefficients for fit, one in each]),
         (pooled.distal("age").pairwise, [fit.distal("age", one).pairwise for fit, one in each]),

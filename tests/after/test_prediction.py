@@ -176,6 +176,16 @@ def test_a_log_normal_forecast_is_that_of_the_logarithm(data):
     assert own["estimate"][0] == pytest.approx(np.exp(logged["estimate"][0] + sd**2 / 2))
 
 
+def test_a_subject_who_is_still_followed_has_not_dropped_out():
+    data = cohort(0, 200, gap=1.5)
+    fit = LINE.replace(dropout="1").fit(data[data["wave"] <= 4 - data["group"] * (data["id"] % 4)], 2, starts=4)
+    hazard = expit(fit.coefficients.query("outcome == 'dropout'")["estimate"].to_numpy())
+    for new in data[:1], data[:3]:
+        finished, ongoing = (fit.predict_proba(new, ongoing=one).to_numpy()[0] for one in (False, True))
+        np.testing.assert_allclose(finished, ongoing * hazard / (ongoing @ hazard))
+        np.testing.assert_allclose(fit.forecast(new, [4], by_class=True, ongoing=True)["probability"], ongoing)
+
+
 def test_subjects_who_cannot_be_classed_are_listed(fit, data):
     new = data.query("id < 3").copy()
     new.loc[new["id"] == 1, "treated"], new.loc[new["id"] == 2, "age"] = np.nan, 150

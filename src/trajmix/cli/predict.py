@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from trajmix.cli.console import note, print_json, say
-from trajmix.cli.input import INFERRED, Input, Signed, split_list
+from trajmix.cli.input import DATA, INFERRED, Input, Signed, split_list
 from trajmix.cli.options import Output
 from trajmix.errors import TrajmixError
 
@@ -23,6 +23,7 @@ def predict(
     /,
     *,
     data: Input = INFERRED,
+    ongoing: Annotated[bool, Parameter(group=DATA, show_default=False)] = False,
     out: Annotated[Path | None, Output] = None,
     json: Annotated[bool, Output, Parameter(show_default=False)] = False,
     forecasts: Annotated[Path | None, Output] = None,
@@ -44,6 +45,8 @@ def predict(
         A file written by `trajmix fit --save`.
     file
         The new subjects, with the model's columns. --id and --time may name other columns for those two.
+    ongoing
+        Under a dropout model: subjects not yet seen at the final wave may still come back.
     out
         Write the table here instead, as .csv, .tsv or .xlsx.
     json
@@ -66,10 +69,10 @@ def predict(
         raise TrajmixError("--at gives the times of forecasts. Name the file to write them to with --forecasts.")
     fit = load(model)
     frame = _read(fit, file, data)
-    table, excluded = _classes(fit, frame)
+    table, excluded = _classes(fit.predict_proba(frame, ongoing=ongoing))
     written = [] if out is None else [(table, out)]
     if forecasts is not None:
-        written.append((fit.forecast(frame, None if at is None else split_list(at)), forecasts))
+        written.append((fit.forecast(frame, None if at is None else split_list(at), ongoing=ongoing), forecasts))
     if residuals is not None:
         written.append((fit.residuals(frame), residuals))
     for own, path in written:
@@ -98,14 +101,13 @@ def _read(fit: "Fit", file: Path, data: Input) -> "pd.DataFrame":
     return frame.rename(columns={data.id_name: model.id, data.time_name: time})
 
 
-def _classes(fit: "Fit", frame: "pd.DataFrame") -> "tuple[pd.DataFrame, dict[object, str]]":
+def _classes(posterior: "pd.DataFrame") -> "tuple[pd.DataFrame, dict[object, str]]":
     import pandas as pd
 
     from trajmix.data.frames import counted, quoted
     from trajmix.model.summary import left_out
     from trajmix.model.tables import assignment_table
 
-    posterior = fit.predict_proba(frame)
     excluded, beyond = posterior.attrs.pop("excluded"), posterior.attrs.pop("extrapolated")
     for line in left_out(pd.Series(excluded, dtype=object)):
         note(line)

@@ -319,13 +319,14 @@ class Fit(FollowUp):
         """For a dual-trajectory model, the joint, conditional and marginal probabilities of its two sets of classes."""
         return linkage(self, level)
 
-    def predict_proba(self, data: object) -> pd.DataFrame:
+    def predict_proba(self, data: object, *, ongoing: bool = False) -> pd.DataFrame:
         """The class probabilities of new subjects, by id. One subject with one visit will do.
 
         Those who lack a covariate or any outcome are listed, with the reason, in the result's `attrs["excluded"]`,
         and those with a time or covariate outside the fit's range in `attrs["extrapolated"]`.
+        Under a dropout model, `ongoing` says that subjects not yet seen at the final wave may still come back.
         """
-        panel, problem = self.mixture.subjects(data)
+        panel, problem = self.mixture.subjects(data, ongoing=ongoing)
         table = with_excluded(panel.shown(self.mixture.new_posterior(panel, problem), self.mixture.index), panel)
         outcomes = zip(self.profiles, panel.rows, problem.observations, strict=True)
         beyond = np.concatenate([seen.subject[profile.outside(rows.frame)] for profile, rows, seen in outcomes])

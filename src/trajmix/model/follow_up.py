@@ -94,6 +94,7 @@ class FollowUp:
         *,
         level: float = 0.95,
         by_class: bool = False,
+        ongoing: bool = False,
     ) -> pd.DataFrame:
         """Each subject's expected outcome given their visits, from `lower` to `upper`.
 
@@ -105,10 +106,11 @@ class FollowUp:
             covariates: A value, or one for each of `times`, to use instead.
             level: Of the intervals.
             by_class: A row for each class, with its probability, rather than their mixture.
+            ongoing: As for `predict_proba`, for the subjects in `data`.
         """
         from trajmix.model.forecast import forecast
 
-        return forecast(self._fit, data, times, covariates, level, by_class)
+        return forecast(self._fit, data, times, covariates, level, by_class, ongoing)
 
     def residuals(self, data: object = None) -> pd.DataFrame:
         """Each visit: observed, class_curve, fitted (with the random effects) and residual, averaged over classes."""

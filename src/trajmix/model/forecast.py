@@ -53,9 +53,10 @@ def forecast(
     covariates: Mapping[str, Any] | None,
     level: float,
     by_class: bool,
+    ongoing: bool,
 ) -> pd.DataFrame:
     require_level(level)
-    panel, problem = _subjects(fit, data)
+    panel, problem = _subjects(fit, data, ongoing)
     posterior, tables = fit.mixture.new_posterior(panel, problem).T, {}
     if covariates and times is None:
         raise TrajmixError("covariates= goes with times=. Otherwise each row has its own, so change those in the data.")
@@ -102,8 +103,8 @@ def residuals(fit: "Fit", data: object) -> pd.DataFrame:
     return with_excluded(_stacked(fit, tables), panel)
 
 
-def _subjects(fit: "Fit", data: object) -> tuple[Panel, Problem]:
-    return (fit.sample.panel, fit.sample.problem) if data is None else fit.mixture.subjects(data)
+def _subjects(fit: "Fit", data: object, ongoing: bool = False) -> tuple[Panel, Problem]:
+    return (fit.sample.panel, fit.sample.problem) if data is None else fit.mixture.subjects(data, ongoing=ongoing)
 
 
 def _measured(fit: "Fit") -> list[tuple[int, Response]]:

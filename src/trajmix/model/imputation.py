@@ -15,7 +15,7 @@ from trajmix.errors import TrajmixError
 from trajmix.inference.matching import best_order
 from trajmix.inference.pooling import pool
 from trajmix.inference.uncertainty import Errors
-from trajmix.inference.wald import require_level
+from trajmix.inference.wald import require_level, with_ratios
 from trajmix.model.analysis import Analysis
 from trajmix.model.baseline import Baseline
 from trajmix.model.distal import Distal
@@ -66,6 +66,14 @@ class Pooled(Analysis):
     def coefficients(self) -> pd.DataFrame:
         keys = self.fits[0].coefficients.filter(["outcome", "class", "term"])
         return keys.merge(self._parameters.query("part in ('curve', 'common')").drop(columns="part"))
+
+    @property
+    def membership(self) -> pd.DataFrame:
+        keys = self.fits[0].membership[["class", "term"]]
+        table = self._parameters.query("part == 'membership'").drop(
+            columns=["outcome", "part", "shared"], errors="ignore"
+        )
+        return with_ratios(keys.merge(table), "odds_ratio")
 
     @property
     def proportions(self) -> pd.Series:

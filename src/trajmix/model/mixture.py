@@ -17,7 +17,7 @@ from trajmix.engine.observations import Observations
 from trajmix.engine.problem import Problem
 from trajmix.engine.tying import Tying
 from trajmix.errors import TrajmixError
-from trajmix.model.dropout import with_dropout
+from trajmix.model.dropout import still_followed, with_dropout
 from trajmix.model.encoding import Encoding
 from trajmix.model.known import class_labels, known_places
 from trajmix.model.response import Response
@@ -100,13 +100,14 @@ class Mixture:
         each = Likelihood(problem, self.classes).contributions(self.theta[None], np.zeros(1, np.intp))[0]
         return each + sum(response.jacobian(rows) for response, rows in outcomes)
 
-    def subjects(self, data: object) -> tuple[Panel, Problem]:
+    def subjects(self, data: object, *, ongoing: bool = False) -> tuple[Panel, Problem]:
         """New data, coded as at the fit. They need no weights or clusters, and known classes count where given."""
         model = self.encoding.model
         frame = as_frame(data, id=model.id, time=model.outcomes[0].time, outcome=model.outcomes[0].needs.outcome[0])
         known = [model.known_class] if model.known_class and matching_columns(frame.columns, model.known_class) else []
         needed = {name: model.subject_columns[name] for name in (*columns_of(model.membership), *known)}
         panel = with_dropout(model, panel_of(model, frame, needed), self.encoding.responses)
+        panel = still_followed(model, panel) if ongoing else panel
         problem = self.encoding.encode(panel)
         return panel, replace(
             problem, known=known_places(panel.subjects[known[0]], self.encoding.known)

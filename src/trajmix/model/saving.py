@@ -28,7 +28,7 @@ FORMAT = "trajmix model"
 VERSION = 1
 MAX_BYTES = 500_000_000
 AGREEMENT = 1e-6  # relative; platforms differ in their last digits
-READABLE = ("outcome", "part", "class", "term", "estimate", "se")
+NAME = ("outcome", "part", "class", "term")
 MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
@@ -102,15 +102,21 @@ def _restore(document: Any) -> SavedFit:
 
 def _verify(fit: Fit, estimates: list[dict[str, Any]], times: Any, values: Any, results: Any) -> None:
     """The checksum shows that the file is unchanged, and this that it still means the same."""
-    stored = np.array([row["estimate"] for row in estimates], float)
-    margin = np.nan_to_num(np.array([row["se"] for row in estimates], float))
-    again = fit.parameters["estimate"].to_numpy(float), probe_results(fit, times, values)
-    for old, new, slack in zip((stored, results), again, (margin, 1e-3), strict=True):
-        if old.shape != new.shape or (~np.isclose(new, old, AGREEMENT, AGREEMENT * slack) & np.isfinite(old)).any():
-            raise TrajmixError(
-                f"trajmix {__version__} does not reproduce the check values that were stored with the model. "
-                "Use the version that wrote it, or fit the model again."
-            )
+    again = probe_results(fit, times, values)
+    same = again.shape == results.shape and np.allclose(again, results, AGREEMENT, AGREEMENT / 1000, equal_nan=True)
+    now = {_name(row): row["estimate"] for row in _estimates(fit)}
+    # By name, so that a later release may report other quantities. One with no standard error may be mere rounding.
+    for row in (row for row in estimates if row["se"] and _name(row) in now):
+        same &= abs(now[_name(row)] - row["estimate"]) <= AGREEMENT * (abs(row["estimate"]) + row["se"])
+    if not same:
+        raise TrajmixError(
+            f"trajmix {__version__} does not reproduce the check values that were stored with the model. "
+            "Use the version that wrote it, or fit the model again."
+        )
+
+
+def _name(row: dict[str, Any]) -> tuple[object, ...]:
+    return tuple(row.get(key) for key in NAME)
 
 
 def _references(model: Specification) -> dict[str, Specification]:
@@ -118,7 +124,7 @@ def _references(model: Specification) -> dict[str, Specification]:
 
 
 def _estimates(fit: Fit) -> list[dict[Any, Any]]:
-    table = fit.parameters.filter(READABLE).replace([np.inf, -np.inf], np.nan)
+    table = fit.parameters.filter([*NAME, "estimate", "se"]).replace([np.inf, -np.inf], np.nan)
     return table.astype(object).where(table.notna(), None).to_dict("records")
 
 
