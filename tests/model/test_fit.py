@@ -191,3 +191,7 @@ def test_the_summary_fits_a_terminal_and_escapes_html():
     summary = line(common="`<b>`", random="1 + time").fit(data, 2).summary()
     assert max(map(len, str(summary).splitlines())) <= 80
     assert "<b>" not in summary._repr_html_()
+
+
+def test_a_long_series_identifies_a_process_beside_a_nugget_and_an_intercept():
+    assert line(random="1", correlation="ar1", nugget=True).sample(cohort(0, 5, 300)).n_observations == 1500

@@ -57,11 +57,11 @@ class Prototypes:
 
     @classmethod
     def _from_subjects(cls, covariance: Covariance, observations: Observations, count: int) -> "Prototypes":
-        """Well-observed subjects. A long series is thinned to pairs of neighbours, to keep near and far lags."""
+        """Well-observed subjects. A long series is thinned to runs of three visits, to keep near and far lags."""
         counts = observations.counts
         visits = min(int(np.quantile(counts, 1 - 1 / count, method="higher").clip(2)), counts.max(), MOST_VISITS)
         chosen, slot = _spaced(np.flatnonzero(counts >= visits), count), np.arange(visits)
-        spare = (counts[chosen, None] - visits) * (slot // 2) // max((visits - 1) // 2, 1)
+        spare = (counts[chosen, None] - visits) * (slot // 3) // max((visits - 1) // 3, 1)
         rows = observations.offsets[chosen, None] + slot + spare
         random = observations.random.values[observations.random.row[rows]]
         dense = Dense(covariance, observations.time[rows], observations.wave[rows], random)
