@@ -81,7 +81,8 @@ TRIALS: dict[str, Callable[[int], Trial]] = {
 
 def coverage(most: int = 300) -> None:
     """An interval that could not be computed counts as a miss. Random effects get a third of the replicates."""
-    print("| Model | Data sets | Parameters | Mean coverage | Lowest | Highest | CPU s a fit |\n" + "|---" * 7 + "|")
+    print("| Model | Data sets | Parameters | Mean coverage | Lowest | Highest | CPU s a fit |")
+    print("|---" * 7 + "|")
     for name, run in TRIALS.items():
         started, replicates = time.process_time(), most // 3 if "random" in name else most
         trials = (run(seed) for seed in range(replicates))

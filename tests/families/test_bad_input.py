@@ -130,3 +130,13 @@ def test_the_family_that_is_plain(make, family, seed):
 def test_counts_with_many_zeros_leave_the_choice_to_the_user(make):
     with pytest.raises(tm.TrajmixError, match=r'"y" holds whole numbers.*zero_inflated_poisson.*"gaussian"'):
         advice_on(make, 0)
+
+
+def test_two_labels_are_pointed_to_the_family_that_takes_them():
+    data = draw(CASES["bernoulli"], 50)
+    numbered, labelled = model(CASES["bernoulli"]), data.assign(y=data["y"].map({0: "no", 1: "yes"}))
+    with pytest.raises(tm.TrajmixError, match=r"\"y\" is '(no|yes)' for id .*family=\"ordinal\""):
+        numbered.fit(labelled, 1)
+    expected = numbered.fit(data, 1).loglik
+    assert numbered.replace(family="ordinal").fit(labelled, 1).loglik == pytest.approx(expected)
+    assert numbered.fit(data.assign(y=data["y"] > 0), 1).loglik == pytest.approx(expected)

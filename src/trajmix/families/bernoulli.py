@@ -17,6 +17,7 @@ class Bernoulli(Pointwise):
     """An outcome of 0 or 1. The curve is the log odds of a 1."""
 
     name = "bernoulli"
+    often_labelled = True
 
     def log_density(self, y: Array, predictors: Sequence[Array], given: Array) -> LogDensity:
         chance, softplus = logistic(predictors[0])

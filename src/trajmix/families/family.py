@@ -59,6 +59,7 @@ class Family:
 
     name: ClassVar[str]
     numeric: ClassVar[bool] = True  # whether the outcome must be a number rather than a label
+    often_labelled: ClassVar[bool] = False  # if so, text is more likely its labels than a slip among its numbers
     correlated: ClassVar[bool] = False  # whether a subject's errors may follow a correlation pattern
     takes_random: ClassVar[bool] = True
 

@@ -38,7 +38,7 @@ class FamilyResponse:
 
     @classmethod
     def learn(cls, shape: Shape, table: Table) -> Self:
-        family, y = cast(Pointwise, shape.model.distribution), table.values.to_numpy(float)
+        family, y = cast(Pointwise, shape.model.distribution), _numbers(shape, table)
         require_suitable_design(shape, table)
         given = table.frame[list(family.row_columns)].to_numpy(float).T
         refuse(family.faults(y, given), shape, table)
@@ -80,7 +80,7 @@ class FamilyResponse:
         return self.shape.curves.blocks
 
     def encode(self, table: Table) -> Array:
-        return table.values.to_numpy(float)
+        return _numbers(self.shape, table)
 
     def extras(self, frame: pd.DataFrame) -> Mapping[str, Design]:
         columns = [pd.factorize(frame[name].to_numpy(float)) for name in self.family.row_columns]
@@ -184,6 +184,12 @@ def require_suitable_design(shape: Shape, table: Table) -> None:
             f'random="{shape.model.random}" is not identified, as no subject has more than {table.counts.max()} '
             f'values of "{shape.model.outcome}". Use fewer random effects, or none.'
         )
+
+
+def _numbers(shape: Shape, table: Table) -> Array:
+    problem = 'it must be a number. Recode it as 0 and 1, or use family="ordinal", which fits two labels the same way.'
+    refuse([Fault(np.full(len(table.values), table.values.dtype.kind != "f"), problem)], shape, table)
+    return table.values.to_numpy(float)
 
 
 def _wave_labels(shape: Shape, auxiliary: Auxiliary) -> list[str]:

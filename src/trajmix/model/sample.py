@@ -94,7 +94,8 @@ def panel_of(model: "Specification", data: object, constant: dict[str, str], als
     A row counts only if it `also` has these columns, so that models with other covariates can use the same rows.
     """
     outcomes, time = model.measured, model.outcomes[0].time
-    numeric = [column for outcome in outcomes if outcome.distribution.numeric for column in outcome.needs.outcome]
+    strict = [one for one in outcomes if one.distribution.numeric and not one.distribution.often_labelled]
+    numeric = [column for outcome in strict for column in outcome.needs.outcome]
     numeric += [name for name in (model.weights, model.frequency) if name in constant]
     numeric += [name for outcome in outcomes for name in (outcome.time, outcome.wave) if name is not None]
     used = [*(column for outcome in outcomes for column in outcome.row_columns), *also, *constant]
