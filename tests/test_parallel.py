@@ -79,7 +79,7 @@ def test_the_bar_goes_to_standard_error_and_only_when_wanted(capsys):
     assert capsys.readouterr() == ("", "")
     Workers(progress=True).map(abs, [1, 2], "[fits]")
     out, err = capsys.readouterr()
-    assert not out and "[fits]" in err and "2/2" in err
+    assert not out and "[fits]" in err and "100%" in err
 
 
 @pytest.mark.parametrize("n_jobs", [0, 1.5, "two"])
