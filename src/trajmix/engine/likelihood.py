@@ -17,6 +17,10 @@ TILE_CELLS = 40_000  # a tile's few arrays stay in cache
 BATCH_CELLS = 2_000_000  # the largest array outside the tiles
 SCORE_STEP = 1e-5
 
+# glibc returns freed memory to the system unless it has seen a block this large freed (see mallopt(3)). A pass would
+# then fault its temporaries in afresh every time, at up to twice the cost. The block itself is never touched.
+np.empty(30 * 2**20, np.uint8)
+
 
 class Evaluation(NamedTuple):
     loglik: Array  # (B,), -inf where it cannot be computed

@@ -34,3 +34,22 @@ def outer(first: Array, second: Array) -> Array:
     """Every product along the last axes, flattened with `second` varying fastest."""
     products = first[..., :, None] * second[..., None, :]
     return products.reshape(*products.shape[:-2], -1)
+
+
+class Triangle:
+    """Symmetric matrices of one size, kept as their upper triangles."""
+
+    def __init__(self, size: int) -> None:
+        self.row, self.column = np.triu_indices(size)
+        self.halved = np.where(self.row == self.column, -0.5, -1.0)  # -x'Sx / 2 is linear in the triangle, by these
+        self._place = np.empty((size, size), np.intp)
+        self._place[self.row, self.column] = self._place[self.column, self.row] = np.arange(len(self.row))
+
+    def __len__(self) -> int:
+        return len(self.row)
+
+    def pack(self, matrices: Array) -> Array:
+        return matrices.reshape(*matrices.shape[:-2], -1).take(self.row * len(self._place) + self.column, axis=-1)
+
+    def unpack(self, triangles: Array) -> Array:
+        return triangles.take(self._place, axis=-1)

@@ -29,16 +29,21 @@ class MissingPatterns:
         ]
 
     def invert(self, covariance: Array) -> tuple[Array, Array]:
-        """Precisions (patterns, ..., r, r), zero at missed waves, and log-determinants of the covariances."""
+        """Precisions (..., patterns, r, r), zero at missed waves, and log-determinants of the covariances."""
+        complete, complete_size = inverse(covariance), log_determinant(covariance)
         if not self._levels and len(self._wanted) == 1:
-            return inverse(covariance)[None], log_determinant(covariance)[None]
-        precision, log_size = np.empty((self.size, *covariance.shape)), np.empty((self.size, *covariance.shape[:-2]))
-        precision[0], log_size[0] = inverse(covariance), log_determinant(covariance)
+            return complete[..., None, :, :], complete_size[..., None]
+        waves, batch = covariance.shape[-1], complete_size.size
+        precision, log_size = np.empty((self.size, waves, waves, batch)), np.empty((self.size, batch))
+        precision[0], log_size[0] = complete.reshape(batch, waves, waves).T, complete_size.ravel()
         done = 1
-        for parent, wave in self._levels:
+        for parent, wave in self._levels:  # the batch is the last axis, so that each step is one long loop
             level = slice(done, done := done + len(parent))
-            column, pivot = precision[parent, ..., wave, :], precision[parent, ..., wave, wave]
-            update = np.einsum("...a,...b->...ab", column, column / pivot[..., None])
-            np.subtract(precision[parent], update, out=precision[level])
+            column, pivot = precision[parent, wave], precision[parent, wave, wave]
+            np.subtract(
+                precision[parent], column[:, None] * (column / pivot[:, None])[:, :, None], out=precision[level]
+            )
             log_size[level] = log_size[parent] + np.log(pivot)
-        return precision[self._wanted], log_size[self._wanted]
+        wanted = np.ascontiguousarray(precision[self._wanted].reshape(-1, batch).T)
+        shape = (*complete_size.shape, len(self._wanted))
+        return wanted.reshape(*shape, waves, waves), log_size[self._wanted].T.reshape(shape)

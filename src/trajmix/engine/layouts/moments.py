@@ -1,7 +1,7 @@
 """Shared waves: within a group of like subjects, the log-density is linear in a few features of y.
 
 Subjects are grouped by design and missed waves. A pass is then two matrix products around the softmax. Arrays here are
-(groups, B, covariances, classes that share each, ...).
+(B, covariances, groups, classes that share each, ...), so that a sum over groups is part of one matrix product.
 """
 
 from functools import cache, cached_property
@@ -14,6 +14,7 @@ from trajmix.covariance.structure import Covariance, Dense
 from trajmix.engine.layout import Absorb, Derivatives, Tile, Want, accumulate, even_edges, owned, project
 from trajmix.engine.layouts.missing import MissingPatterns
 from trajmix.engine.layouts.normal import LOG_TWO_PI, NormalLayout, NormalPass
+from trajmix.engine.linear import Triangle
 from trajmix.engine.observations import Observations
 
 MOST_WAVES = 120
@@ -41,13 +42,12 @@ class Moments(NormalLayout):
         leaders = observations.take(first)
         curve = leaders.curve.values[leaders.curve.row].T
         self.design = leaders.padded(curve, slice(0, len(first)), leaders.wave, waves).T.copy()  # (G, r, m)
-        self.constant = (LOG_TWO_PI * leaders.counts)[:, None, None]
+        self.constant = LOG_TWO_PI * leaders.counts
         self.patterns = MissingPatterns(leaders.attendance(waves))
         time = leaders.wave_times(waves)[None]
         random = leaders.by_wave(leaders.random.values[leaders.random.row], waves)[None]
         self.dense = Dense(covariance, time, np.arange(waves)[None], random)
-        self.upper = np.triu_indices(waves)
-        self.halved = np.where(self.upper[0] == self.upper[1], -0.5, -1.0)
+        self.upper = Triangle(waves)
         self.edges = even_edges(subjects, int(np.clip(32 * subjects // len(first), 384, 4096)))
         self.footprint += 3 * max(self.patterns.size, len(first)) * waves * max(waves, self.columns)
         self.segments = cache(self._segments)
@@ -65,7 +65,7 @@ class Moments(NormalLayout):
     def _features(self, start: int, stop: int, quadratic: bool) -> Array:
         """(D, features, n): y, one, and if asked the products of y."""
         y = self.y[..., start:stop]
-        products = [y[:, self.upper[0]] * y[:, self.upper[1]]] if quadratic else []
+        products = [y[:, self.upper.row] * y[:, self.upper.column]] if quadratic else []
         return np.concatenate([y, np.ones_like(y[:, :1]), *products], axis=1)
 
     @cached_property
@@ -83,18 +83,20 @@ class MomentsPass(NormalPass):
         (classes, batch, columns), (groups, waves, _) = self.curve.shape, layout.design.shape
         matrix, slope = layout.dense.derived(self.theta.swapaxes(0, 1))
         self.slope = slope.reshape(batch, len(self.theta), -1, waves * waves)
-        self.precision, log_size = layout.patterns.invert(matrix[:, :, 0])  # (G, B, Kc, r, r)
-        means = self.curve.swapaxes(0, 1).reshape(batch * classes, columns) @ layout.design.mT
-        self.means = means.reshape(groups, batch, len(self.theta), -1, waves)
-        linear = self.means @ self.precision
-        weights = np.empty((*linear.shape[:-1], waves + 1 + self.quadratic * len(layout.halved)))
-        weights[..., :waves] = linear
-        weights[..., waves] = -0.5 * (np.vecdot(linear, self.means) + (log_size + layout.constant)[..., None])
+        self.precision, log_size = layout.patterns.invert(matrix[:, :, 0])  # (B, Kc, G, r, r)
+        means = self.curve.swapaxes(0, 1).reshape(batch * classes, columns) @ layout.design.reshape(-1, columns).T
+        self.means = means.reshape(batch, len(self.theta), -1, groups, waves).swapaxes(2, 3)
+        self.linear = self.means @ self.precision
+        weights = np.empty((*self.linear.shape[:-1], waves + 1 + self.quadratic * len(layout.upper)))
+        weights[..., :waves] = self.linear
+        squares = np.einsum("...r,...r->...", self.linear, self.means)
+        weights[..., waves] = -0.5 * (squares + (log_size + layout.constant)[..., None])
         if self.quadratic:
-            weights[..., waves + 1 :] = (self.precision[..., *layout.upper] * layout.halved)[..., None, :]
+            weights[..., waves + 1 :] = (layout.upper.pack(self.precision) * layout.upper.halved)[..., None, :]
         self.totals = np.zeros_like(weights)
+        # As (G, K, B, features). One of the two class axes has length one, so these are views.
         self._weights, self._totals = (
-            array.reshape(groups, batch, classes, -1).swapaxes(1, 2) for array in (weights, self.totals)
+            array.transpose(2, 1, 3, 0, 4).reshape(groups, classes, batch, -1) for array in (weights, self.totals)
         )
 
     def log_density(self, tile: Tile) -> tuple[Array, Absorb]:
@@ -117,29 +119,30 @@ class MomentsPass(NormalPass):
 
     def finish(self) -> Derivatives:
         layout, precision, waves = self.layout, self.precision, self.layout.waves
-        classes, batch, _ = self.curve.shape
-        sums, sizes = self.totals[..., :waves], self.totals[..., waves]
+        (classes, batch, _), stacked = self.curve.shape, (*precision.shape[:2], -1, waves)
+        sums, sizes = self.totals[..., :waves], self.totals[..., waves : waves + 1]
         remainder: Array | float = 0.0
         if self.quadratic:
-            squares = np.empty_like(precision)
-            squares[..., *layout.upper] = squares.mT[..., *layout.upper] = self.totals[..., 0, waves + 1 :]
+            squares = layout.upper.unpack(self.totals[..., 0, waves + 1 :])
         else:
-            squares = owned(layout.second_moments, self.owner).swapaxes(0, 1)[:, :, None]
-            remainder = -0.5 * np.einsum("gbkij,gbkij->b", precision, squares)
-        residual = sums - sizes[..., None] * self.means
-        scatter = squares - self.means.mT @ sums - residual.mT @ self.means
-        pull = (precision @ scatter @ precision - sizes.sum(axis=-1)[..., None, None] * precision).sum(axis=0)
+            squares = owned(layout.second_moments, self.owner)[:, None]
+            remainder = -0.5 * np.vecdot(precision.reshape(batch, -1), squares.reshape(len(squares), -1))
+        pulled = sums @ precision
+        residual = pulled - sizes * self.linear  # P times the summed residuals
+        # The sum over groups of P (scatter - size * Sigma) P, with the scatter about each class's mean.
+        spread = squares @ precision
+        spread.reshape(*spread.shape[:3], -1)[..., :: waves + 1] -= sizes.sum(axis=-2)
+        linear = self.linear.reshape(stacked)
+        pull = precision.reshape(stacked).mT @ spread.reshape(stacked)
+        pull -= linear.mT @ pulled.reshape(stacked) + residual.reshape(stacked).mT @ linear
         by_theta = 0.5 * np.matvec(self.slope, pull.reshape(batch, -1, waves * waves))
-        by_curve = ((residual @ precision).reshape(len(precision), -1, waves) @ layout.design).sum(axis=0)
-        information = self._curve_information(sizes).swapaxes(0, 1) if self.want is Want.INFORMATION else None
-        by_curve, sizes = by_curve.reshape(batch, classes, -1), sizes.sum(axis=0).reshape(batch, classes)
+        by_curve = residual.swapaxes(2, 3).reshape(batch * classes, -1) @ layout.design.reshape(-1, layout.columns)
+        information = self._curve_information(sizes[..., 0]).swapaxes(0, 1) if self.want is Want.INFORMATION else None
+        by_curve, sizes = by_curve.reshape(batch, classes, -1), sizes.sum(axis=2).reshape(batch, classes)
         return self.derivatives(by_curve.swapaxes(0, 1), by_theta.swapaxes(0, 1), information, sizes.T, remainder)
 
     def _curve_information(self, sizes: Array) -> Array:
         """(B, K, m, m)"""
         design, (classes, batch, columns) = self.layout.design, self.curve.shape
-        right = (self.precision.reshape(len(design), -1, self.layout.waves) @ design).reshape(
-            *self.precision.shape[:-1], -1
-        )
-        each = (design.mT[:, None, None] @ right).reshape(*self.precision.shape[:3], -1)
-        return (np.moveaxis(sizes, 0, -1) @ np.moveaxis(each, 0, -2)).reshape(batch, classes, columns, columns)
+        each = (design.mT @ (self.precision @ design)).reshape(*sizes.shape[:3], -1)
+        return (sizes.mT @ each).reshape(batch, classes, columns, columns)

@@ -55,7 +55,7 @@ class Patterned:
 
     def begin(self, theta: Array) -> Callable[[Tile], Solver]:
         matrix, slope = self.dense.derived(theta)
-        precision, log_size = (np.moveaxis(one, 0, -1).copy() for one in self.patterns.invert(matrix[:, :, 0]))
+        precision, log_size = (np.moveaxis(one, 2, -1).copy() for one in self.patterns.invert(matrix[:, :, 0]))
 
         def solver(tile: Tile) -> Solver:
             own = (one[:, tile.batch].take(self.pattern[tile.subjects], axis=-1) for one in (precision, log_size))

@@ -16,7 +16,7 @@ from trajmix.engine.layout import Absorb, Derivatives, Tile, Want, accumulate, e
 from trajmix.engine.layouts.normal import LOG_TWO_PI, NormalLayout, NormalPass
 from trajmix.engine.layouts.steps import Steps
 from trajmix.engine.layouts.woodbury import Woodbury
-from trajmix.engine.linear import inner, outer
+from trajmix.engine.linear import Triangle, inner, outer
 from trajmix.engine.observations import Observations
 
 MOST_CELLS = 10_000_000  # of cross-products, unless the rows take as much memory themselves
@@ -45,9 +45,8 @@ class Products(NormalLayout):
     def __init__(self, covariance: Covariance, observations: Observations, weights: Array | None, shared: bool) -> None:
         super().__init__(covariance, observations, weights, shared)
         self.steps, self.effects = cast(Steps, Steps.of(covariance, observations)), _effects(covariance)
-        self.upper = np.triu_indices(self.columns + 1)
-        self.halved = np.where(self.upper[0] == self.upper[1], -0.5, -1.0)
-        features = self.steps.matrices * len(self.halved)
+        self.upper = Triangle(self.columns + 1)
+        features = self.steps.matrices * len(self.upper)
         self.edges = even_edges(len(observations.counts), 4096 if features < 30 else 512)
         self.width = max(1, self.effects)
         self.footprint += 4 * features
@@ -62,9 +61,9 @@ class Products(NormalLayout):
         columns = [*observations.curve.values[observations.curve.row[rows]].T[:, None], y]
         random = np.ones((self.effects, 1, y.shape[1]))
         random[: self.covariance.random.count, 0] = observations.random.values[observations.random.row[rows]].T
-        entries, size = len(self.halved), self.steps.matrices * len(self.halved)
+        entries, size = len(self.upper), self.steps.matrices * len(self.upper)
         uu = np.ones((len(y), size + len(taken) + 1, stop - start))
-        for entry, (first, second) in enumerate(zip(*self.upper, strict=True)):
+        for entry, (first, second) in enumerate(zip(self.upper.row, self.upper.column, strict=True)):
             uu[:, entry:size:entries] = products(columns[first], columns[second])
         uu[:, size:-1] = taken
         zu = np.empty((self.effects, len(y), self.steps.matrices * len(columns), stop - start))
@@ -83,9 +82,9 @@ class ProductsPass(NormalPass):
         self.layout, self.noise = layout, layout.steps.weights(self.theta)
         (classes, batch, columns), effects, steps = self.curve.shape, layout.effects, layout.steps.count
         self.contrast = np.concatenate([-self.curve, np.ones((classes, batch, 1))], axis=-1)
-        first, second = (self.contrast.take(side, axis=-1) for side in layout.upper)
-        self.squares = first * second * layout.halved  # -c'Sc / 2 is linear in the upper triangle of S
-        self.weights = np.zeros((classes, batch, layout.steps.matrices * len(layout.halved) + steps + 1))
+        first, second = (self.contrast.take(side, axis=-1) for side in (layout.upper.row, layout.upper.column))
+        self.squares = first * second * layout.upper.halved
+        self.weights = np.zeros((classes, batch, layout.steps.matrices * len(layout.upper) + steps + 1))
         self.weights[..., : -steps - 1] = outer(self.noise.products, self.squares)
         self.weights[..., -steps - 1 : -1] = -0.5 * (np.log(self.noise.variances) + LOG_TWO_PI)
         self.totals = np.zeros_like(self.weights)
@@ -149,8 +148,7 @@ class ProductsPass(NormalPass):
         layout, weights, covariance = self.layout, self.noise.products, self.layout.covariance
         by_matrix_of = (*self.contrast.shape[:2], layout.steps.matrices, -1)
         triangles = self.totals[..., : -layout.steps.count - 1].reshape(by_matrix_of)
-        squares = np.empty((*self.contrast.shape, self.contrast.shape[-1]))  # the sum of U' E^-1 U
-        squares[..., *layout.upper] = squares.mT[..., *layout.upper] = np.vecmat(weights, triangles)
+        squares = layout.upper.unpack(np.vecmat(weights, triangles))  # the sum of U' E^-1 U
         by_curve, information = np.matvec(squares, self.contrast), squares[..., :-1, :-1]
         by_weights = self.pooled(np.matvec(triangles, self.squares))
         by_variances = -0.5 * self.pooled(self.totals[..., -layout.steps.count - 1 : -1]) / self.noise.variances
