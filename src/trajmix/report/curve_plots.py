@@ -16,7 +16,6 @@ from trajmix.report.visits import Visits
 from trajmix.report.words import class_name
 
 FEW = 10  # subjects, below which an observed mean is drawn hollow
-FEW_VALUES = 8  # up to which individual lines would hide each other
 
 
 @style.styled()
@@ -106,8 +105,7 @@ def individuals(fit: Fit, ax: Target = None, *, outcome: str | None = None, most
         fit_data.individuals(fit, outcome=name, most=most, seed=seed),
         fit_data.trajectories(fit, outcome=name, level=None, observed=False),
     )
-    values = np.unique(table["value"])
-    if 1 < len(values) <= FEW_VALUES:
+    if visits.has_few_values and not visits.flickers and len(values := np.unique(table["value"])) > 1:
         shift = np.random.default_rng(seed).uniform(-0.1, 0.1, len(table)) * np.diff(values).min()
         table["value"] += shift[pd.factorize(table["id"])[0]]
     axes, sizes = canvas.panels(ax, fit.classes, 3.6), np.bincount(fit.probabilities.argmax(axis=1), None, fit.classes)

@@ -1,6 +1,6 @@
 """Models and curves in plain words."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 from functools import partial
 
@@ -50,21 +50,16 @@ def dependence(model: Model) -> str:
     )
 
 
-def specification(model: Model, classes: int) -> str:
-    """All that a reader needs to fit the model again."""
-    common = f", and the terms {model.common} were common to all classes" * (model.common is not None)
-    dropout = f" Dropout was modelled within each class, on {model.dropout}." * (model.dropout is not None)
-    curves = listed(_curve(model, terms) for terms in model.curves)
-    if classes == 1:
-        further = f", with the further terms {model.common}" * (model.common is not None)
-        return (
-            f"The outcome {unquoted(model.outcome)} had the {family(model)} distribution{_settings(model)}, about a "
-            f"single {curves}{further}. The model had {listed(_within(model.replace(by_class=())))}.{dropout}"
-        )
+def specification(model: Model, fit: Fit) -> str:
+    """All that a reader needs to fit this outcome's model again."""
+    distribution, several = f"the {family(model)} distribution{_settings(model)}", fit.classes > 1
+    kind = f"followed a {METHODS[model.method]} ({model.method}), with" if several else "had"
+    within = listed(_within(model if several else model.replace(by_class=())))
     return (
-        f"The outcome {unquoted(model.outcome)} followed a {METHODS[model.method]} ({model.method}), with the "
-        f"{family(model)} distribution{_settings(model)}. Each class had its own {curves}{common}. "
-        f"Within classes, the model had {listed(_within(model))}.{dropout}"
+        f"The outcome {unquoted(model.outcome)} {kind} {distribution}. {_curves(model, fit)}."
+        + f" The terms {model.common} were {'common to all classes' if several else 'added'}." * bool(model.common)
+        + f" {'Within classes, the' if several else 'The'} model had {within}."
+        + f" Dropout was modelled within each class, on {model.dropout}." * bool(model.dropout)
     )
 
 
@@ -74,11 +69,29 @@ def _settings(model: Model) -> str:
     return f" ({shown})" * bool(shown)
 
 
+def _curves(model: Model, fit: Fit) -> str:
+    scale = " (on the linear scale)" * is_linked(model)
+    if len(model.curves) > 1:
+        each = [model.curves[own] for own in fit.mixture.order] if len(model.curves) == fit.classes else model.curves
+        return f"The classes had, in order, {listed(f'a {_curve(model, terms)}' for terms in each)}{scale}"
+    return (
+        f"{'Each class had its own' if fit.classes > 1 else 'The mean was a'} {_curve(model, model.curves[0])}{scale}"
+    )
+
+
 def _curve(model: Model, terms: str) -> str:
-    named = {polynomial(model.time, degree): name for degree, name in enumerate(POLYNOMIALS)}
-    named[free_means(model.wave or model.time)] = "set of means by wave"
-    scale = " on the scale of the link" * (terms in named and is_linked(model))
-    return named.get(terms, f"curve in {terms}") + scale
+    if terms.replace(" ", "") == free_means(model.wave or model.time).replace(" ", ""):
+        return "level at each wave"
+    return _named(model, terms, POLYNOMIALS) or f"curve in {terms}"
+
+
+def _named(model: Model, terms: str, names: Sequence[str]) -> str | None:
+    """The name for the degree of these terms, if they are a polynomial in time."""
+
+    def plain(text: str) -> str:
+        return text.replace(" ", "").removeprefix("1+")
+
+    return {plain(polynomial(model.time, degree)): name for degree, name in enumerate(names)}.get(plain(terms))
 
 
 def is_linked(model: Model) -> bool:
@@ -88,9 +101,8 @@ def is_linked(model: Model) -> bool:
 
 def _within(model: Model) -> Iterator[str]:
     if model.random is not None:
-        named = {polynomial(model.time, degree): name for degree, name in enumerate(RANDOM)}
         diagonal = " (uncorrelated)" * (model.random_covariance == "diagonal")
-        yield named.get(model.random, f"random effects of {model.random}") + diagonal
+        yield (_named(model, model.random, RANDOM) or f"random effects of {model.random}") + diagonal
     if model.correlation == "independent":
         yield "otherwise " * (model.random is not None) + "independent observations"
     else:

@@ -47,7 +47,7 @@ def _curves(visits: Visits, level: float | None) -> dict[Hashable, pd.DataFrame]
         times = np.union1d(times, span)
     inside = (span[:, :1] <= times) & (times <= span[:, 1:])
     if visits.at_waves and not smooth and len(times) == visits.seen.shape[1]:
-        inside = visits.seen >= visits.enough  # a mean of its own at each wave borrows nothing from the others
+        inside &= visits.seen >= visits.enough  # a mean of its own at each wave borrows nothing from the others
     if level is None:
         keys = {"class": fit.mixture.index.repeat(len(times)), "time": np.tile(times, fit.classes)}
         found = {key: pd.DataFrame(keys | {"estimate": mean.ravel()}) for key, mean in visits.typical(times).items()}
@@ -61,7 +61,8 @@ def _curves(visits: Visits, level: float | None) -> dict[Hashable, pd.DataFrame]
 def individuals(fit: Fit, *, outcome: str | None = None, most: int = 40, seed: int = 0) -> pd.DataFrame:
     """The visits of a random sample of at most `most` subjects from each most probable class: class, id, time, value.
 
-    The value of a categorical outcome is the place of its category, from 1.
+    The value of a categorical outcome is the place of its category, from 1. A long series of a few values, such as
+    weekly yes or no, is averaged in intervals of time.
     """
     require_count("most", most, 1)
     visits, rng = Visits.of(fit, outcome)[0], np.random.default_rng(seed)
@@ -71,7 +72,7 @@ def individuals(fit: Fit, *, outcome: str | None = None, most: int = 40, seed: i
     chosen = rows_of(rows.offsets, np.concatenate([np.sort(rng.permutation(own)[:most]) for own in members]))
     subject, observed = rows.subject[chosen], visits.observed
     ranks = (rank * seen[chosen] for rank, seen in enumerate(observed.values(), 1))
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "class": fit.mixture.index.take(assigned[subject]),
             "id": fit.sample.panel.ids.take(subject),
@@ -79,6 +80,10 @@ def individuals(fit: Fit, *, outcome: str | None = None, most: int = 40, seed: i
             "value": observed[None][chosen] if None in observed else sum(ranks),
         }
     )
+    if not visits.flickers:
+        return table
+    pooled = table.groupby([subject, visits.period[chosen]], sort=False)
+    return pooled.agg({"class": "first", "id": "first", "time": "mean", "value": "mean"}).reset_index(drop=True)
 
 
 def residuals(fit: Fit, *, outcome: str | None = None) -> pd.DataFrame:

@@ -64,8 +64,8 @@ class Run:
         return pd.DataFrame() if self.selection is None else self.selection.table
 
     @cached_property
-    def covariance(self) -> CovarianceCheck:
-        return self.fit.check_covariance()
+    def covariance(self) -> CovarianceCheck | None:
+        return None if self.fit.degenerate else self.fit.check_covariance()
 
     @cached_property
     def tests(self) -> pd.DataFrame:

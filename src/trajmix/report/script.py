@@ -123,6 +123,7 @@ def _report(run: Run) -> str:
         null_check=run.null_check or None,
         subject_level=None if run.subject_level else False,
         title=run.title,
+        figures=None if list(run.figures) == ["png"] else run.figures,
     )
 
 

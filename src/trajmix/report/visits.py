@@ -20,6 +20,7 @@ from trajmix.report.words import unquoted
 
 MOST_WAVES = 30  # more are pooled into intervals, as subjects' own times are
 INTERVALS = 10
+FEW_VALUES = 8
 ENOUGH = 3.0  # subjects, for a class to have data at a time
 
 
@@ -152,6 +153,15 @@ class Visits:
         return None not in self.observed or self.model.distribution.name == "bernoulli"
 
     @cached_property
+    def has_few_values(self) -> bool:
+        return None not in self.observed or len(pd.unique(self.observed[None])) <= FEW_VALUES
+
+    @property
+    def flickers(self) -> bool:
+        """Whether a subject's own line would be a long run of jumps among a few values."""
+        return self.has_few_values and not self.at_waves and self.rows.counts.mean() > 2 * INTERVALS
+
+    @cached_property
     def gaps(self) -> Array:
         """(K, rows): observed minus fitted, with categories scored 1, 2, 3 and so on."""
         return np.sum(
@@ -189,9 +199,9 @@ class Visits:
         return {key: quantity.value[:, 0] for key, quantity in means.items()}
 
     def by_period(self, **columns: Array) -> pd.DataFrame:
-        """Arrays (K, periods) as a frame, for the periods in which the class has data."""
+        """Arrays (K, periods) as a frame, for the periods in which enough of the class were seen to speak of a mean."""
         inside = (self.times >= self.span[:, :1] - 1e-9) & (self.times <= self.span[:, 1:] + 1e-9)
-        inside &= self.seen >= self.enough
+        inside &= self.seen >= ENOUGH * (1 - 1e-3)
         numbers = {"time": self.times, "subjects": self.seen, **columns}
         keys = {"class": self.fit.mixture.index.take(np.nonzero(inside)[0])}
         return pd.DataFrame(keys | {name: values[inside] for name, values in numbers.items()})

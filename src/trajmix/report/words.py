@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Hashable, Iterable
-from numbers import Integral
 
 _SMALL = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -21,12 +20,12 @@ def unquoted(formula: str) -> str:
 
 def class_name(label: Hashable) -> str:
     """Such as "Class 2". The user's own name stays as it is."""
-    return f"Class {label}" if isinstance(label, Integral) else str(label)
+    return f"Class {label}" if re.fullmatch(r"[0-9/]+", str(label)) else str(label)
 
 
 def classes(count: int) -> str:
     """Such as "one class" or "three classes"."""
-    return f"{_SMALL[count] if count < len(_SMALL) else count} class{'es' * (count != 1)}"
+    return f"{_SMALL[count] if count < len(_SMALL) else count} {'class' if count == 1 else 'classes'}"
 
 
 def percent(share: float) -> str:

@@ -17,10 +17,11 @@ def checks(run: Run) -> Iterator[Block]:
     yield Text("The curves", "heading")
     for visits in run.outcomes[:CHECKED]:
         yield from _curves(run, visits)
-    yield Text("The variation within classes", "heading")
-    yield Text(run.covariance.message)
-    for visits in run.outcomes[:CHECKED]:
-        yield from _spread(run, visits)
+    if run.covariance is not None:
+        yield Text("The variation within classes", "heading")
+        yield Text(run.covariance.message)
+        for visits in run.outcomes[:CHECKED]:
+            yield from _spread(run, visits)
     if run.fit.classes > 1:
         yield Text("The search for the best solution", "heading")
         yield from _search(run)
@@ -32,13 +33,14 @@ def checks(run: Run) -> Iterator[Block]:
 def _curves(run: Run, visits: Visits) -> Iterator[Block]:
     fit, outcome, name = run.fit, visits.model.outcome, visits.name
     if run.subject_level:
-        few = 1 < fit_data.individuals(fit, outcome=outcome)["value"].nunique() <= curve_plots.FEW_VALUES
+        shifted = "Lines are shifted a little, so that equal values can be told apart."
+        treated = "Each is averaged in intervals of time." if visits.flickers else shifted
         yield Picture(
             f"individuals{suffix(run, visits)}",
             f"Individual trajectories of {name}" + ", by assigned class" * (fit.classes > 1),
             "Each thin line is a subject; large classes are sampled at random."
             + " The thick line is the fitted mean." * (None in visits.observed)
-            + " Lines are shifted a little, so that equal values can be told apart." * few,
+            + f" {treated}" * visits.has_few_values,
             partial(curve_plots.individuals, fit, outcome=outcome),
         )
     yield Picture(

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from trajmix.arrays import Array
 from trajmix.data.basis import INTERCEPT
 from trajmix.model.curves import GRID, class_curves
+from trajmix.model.dual import DualTrajectory
 from trajmix.model.fit import Fit
 from trajmix.model.summary import TITLES
 from trajmix.report import check_plots, columns, describe, fit_data, forest_plots
@@ -20,12 +21,13 @@ from trajmix.report.visits import Visits
 from trajmix.report.words import class_name, percent
 
 SHOWN_TIMES, SIDE_BY_SIDE = 8, 4
+LINKED = {"outcome": "Outcome", "class": "Class", "given": "Given the other's class"}
 NO_ERROR = "A dash means that an estimate is on a boundary, or is not identified, and has no standard error. "
 
 
 def estimates(run: Run) -> Iterator[Block]:
     fit, loglik = run.fit, f"{run.fit.loglik:,.2f}".replace("-", "\N{MINUS SIGN}")
-    yield Text(" ".join(describe.specification(visits.model, fit.classes) for visits in run.outcomes))
+    yield Text(" ".join(describe.specification(visits.model, fit) for visits in run.outcomes))
     yield Text(
         f"The log-likelihood is {loglik} with {fit.n_parameters} parameters (AIC {fit.aic:,.1f}, BIC "
         f"{fit.bic:,.1f}). Standard errors use the {TITLES[fit.se]}{' estimator' * (fit.se == 'robust')}."
@@ -46,6 +48,18 @@ def estimates(run: Run) -> Iterator[Block]:
         yield _parameters("variances", "Variation within classes", fit.variances.drop(columns="p"), "")
     if fit.classes > 1 and len(fit.mixture.encoding.membership.names) > 1:
         yield from _membership(fit)
+    if isinstance(fit.model, DualTrajectory):
+        yield _linkage(fit)
+
+
+def _linkage(fit: Fit) -> Table:
+    table = fit.linkage().conditional
+    shown = [columns.names(heading, table[name]) for name, heading in LINKED.items()]
+    shown += [
+        columns.shares("Probability", table["estimate"]),
+        columns.intervals(table["lower"], table["upper"], percent),
+    ]
+    return Table("linkage", "Probability of each outcome's classes, given the class of the other", shown, table)
 
 
 def _means(fit: Fit, visits: Visits, suffix: str) -> Table:

@@ -45,7 +45,7 @@ def _some(count: int, noun: str) -> str:
 def _model(run: Run) -> Iterator[str]:
     fit = run.fit
     yield f"The final model had {classes(fit.classes)}."
-    yield from (describe.specification(visits.model, fit.classes) for visits in run.outcomes)
+    yield from (describe.specification(visits.model, fit) for visits in run.outcomes)
     if fit.classes > 1:
         if fit.model.membership != "1":
             yield f"Class membership was a multinomial logit in {fit.model.membership}, estimated with the classes."
@@ -57,7 +57,8 @@ def _model(run: Run) -> Iterator[str]:
 
 
 def _checks(run: Run) -> Iterator[str]:
-    yield "We compared the correlations and variances of the residuals with those that the model implied."
+    if run.covariance is not None:
+        yield "We compared the correlations and variances of the residuals with those that the model implied."
     if run.fit.classes > 1:
         yield "Subjects were assigned to their most probable class."
         yield "We judged the classification by its entropy and average posterior probabilities."

@@ -1,0 +1,82 @@
+import html
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from trajmix.cli import main
+
+FILE = "it's a $file.csv"
+QUICK = ["--curve", "1 + time", "--correlation", "cs", "--variance", "constant", "--jobs", "1", "--figures", "svg"]
+START = ["analyze", FILE, "--id", "who", "--wide", "bp_*", "--outcome", "bp (mmHg)", "--missing", "-99", *QUICK]
+
+
+@pytest.fixture(autouse=True)
+def truth(tmp_path, monkeypatch):
+    """Writes a wide file with two classes into the working folder."""
+    monkeypatch.chdir(tmp_path)
+    rng, rising = np.random.default_rng(0), np.arange(90) % 3 == 0
+    values = 120 + rng.normal(size=(90, 4)) + rng.normal(size=(90, 1)) + rising[:, None] * [3, 6, 9, 12]
+    values[::7, 2] = -99
+    table = pd.DataFrame(values.round(2), columns=["bp_0", "bp_1", "bp_2", "bp_3"])
+    table.assign(who=[f"{number:03}" for number in range(90)], age=rng.integers(40, 70, 90)).to_csv(FILE, index=False)
+    return rising
+
+
+def tables(folder):
+    return {file.name: file.read_bytes() for file in Path(folder).rglob("*.csv")}
+
+
+def test_analyze_finds_the_classes_and_its_command_and_script_repeat_it(truth, tmp_path, capsys):
+    further = ["--classes", "1-3", "--class-names", "flat,rising", "--predictors", "age", "--seed", "5"]
+    assert main([*START, *further, "--stability", "3", "--bootstrap", "3", "--out", "out"]) == 0
+    printed = capsys.readouterr().out
+    assert "two classes" in printed
+    assert max(map(len, printed.splitlines())) <= 80
+    assigned = pd.read_csv("out/assignments.csv", dtype={"who": str})
+    assert assigned["who"].tolist() == [f"{number:03}" for number in range(90)]
+    assert (assigned["class"] == np.where(truth, "rising", "flat")).all()
+    first, page = tables("out"), Path("out/report.html").read_text(encoding="utf-8")
+    assert {"stability.csv", "predictors-coefficients.csv"} <= set(first)
+    assert b"bootstrap_p" in first["class-tests.csv"]
+    assert str(tmp_path) not in page
+
+    program, *arguments = shlex.split(html.unescape(re.search("<code>(trajmix .*?)</code>", page)[1]))
+    assert (program, arguments[-2:]) == ("trajmix", ["--out", "out"])
+    assert main([*arguments[:-1], "again"]) == 0
+    runpy.run_path("out/reproduce.py")
+    assert tables("again") == tables("reproduced") == first
+
+
+def test_one_class_still_gets_its_report_when_predictors_were_asked_for(capsys):
+    assert main([*START, "--classes", "1", "--predictors", "age", "--no-subject-level", "--out", "out"]) == 0
+    assert "were not used" in " ".join(capsys.readouterr().out.split())
+    assert Path("out/report.html").exists()
+    assert not Path("out/assignments.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("further", "message"),
+    [
+        (["--classes", "5-2"], "Give a number, a range or a list"),
+        (["--predictors", "agee"], 'Did you mean "age"'),
+        (["--baseline", "time"], "changes within 90 subjects"),
+        (["--stability=-1"], "stability must be a whole number"),
+        (["--out", FILE], "is a file"),
+    ],
+)
+def test_refusals_come_before_any_file(further, message, tmp_path, capsys):
+    assert main([*START, *further]) == 2
+    assert message in capsys.readouterr().err
+    assert [file.name for file in tmp_path.iterdir()] == [FILE]
+
+
+def test_the_users_own_file_is_not_overwritten(capsys):
+    Path("assignments.csv").write_text("mine")
+    assert main([*START, "--out", "."]) == 2
+    assert '"assignments.csv", which trajmix did not write' in capsys.readouterr().err
+    assert Path("assignments.csv").read_text() == "mine"
