@@ -4,6 +4,8 @@ import numpy as np
 
 from trajmix.arrays import Array
 
+BLOCKS_PAY = 20  # rows
+
 
 def inverse(matrices: Array) -> Array:
     """Invert (..., r, r). A singular matrix gives NaN, so that one wild start cannot stop its batch."""
@@ -12,6 +14,23 @@ def inverse(matrices: Array) -> Array:
     except np.linalg.LinAlgError:
         singular = (np.linalg.slogdet(matrices).sign == 0)[..., None, None]
         return np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(matrices.shape[-1]), matrices)))
+
+
+def blockwise_inverse(matrices: Array) -> Array:
+    """`inverse` for (B, p, p), taking separately any sets of rows that are unrelated throughout the batch."""
+    if matrices.shape[-1] < BLOCKS_PAY:
+        return inverse(matrices)
+    linked = np.fmax.reduce(np.abs(matrices), axis=0) > 0
+    block = np.arange(len(linked))
+    while ((lowest := np.where(linked, block, block[:, None]).min(axis=1)) < block).any():
+        block = lowest
+    found, size = np.zeros_like(matrices), np.bincount(block)[block]
+    for width in np.unique(size):
+        members = np.flatnonzero(size == width)
+        members = members[block[members].argsort(kind="stable")].reshape(-1, width)
+        where = slice(None), members[:, :, None], members[:, None, :]
+        found[where] = inverse(matrices[where])
+    return found
 
 
 def log_determinant(matrices: Array) -> Array:

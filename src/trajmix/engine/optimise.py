@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from trajmix.arrays import Array, Index, Mask
 from trajmix.engine.layout import Want
 from trajmix.engine.likelihood import Evaluation
-from trajmix.engine.linear import inverse
+from trajmix.engine.linear import blockwise_inverse
 
 RIDGE = 0.05  # in subjects; keeps the step of an empty class finite
 LONGEST_STEP = 2.0
@@ -64,7 +64,7 @@ class Climbers:
 
 
 def _metric(information: Array) -> Array:
-    return inverse(information + RIDGE * np.eye(information.shape[-1]))
+    return blockwise_inverse(information + RIDGE * np.eye(information.shape[-1]))
 
 
 def score(objective: Objective, theta: Array, owner: Index, steps: int) -> Climbers:
