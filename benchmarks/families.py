@@ -88,10 +88,8 @@ def coverage(most: int = 300) -> None:
         trials = (run(seed) for seed in range(replicates))
         covered = np.mean([(table["lower"] <= truth) & (table["upper"] >= truth) for table, truth in trials], axis=0)
         figures = " | ".join(f"{value:.3f}" for value in (covered.mean(), covered.min(), covered.max()))
-        print(
-            f"| {name} | {replicates} | {len(covered)} | {figures} | {(time.process_time() - started) / replicates:.2f} |",
-            flush=True,
-        )
+        seconds = (time.process_time() - started) / replicates
+        print(f"| {name} | {replicates} | {len(covered)} | {figures} | {seconds:.2f} |", flush=True)
 
 
 def adherence(subjects: int, waves: int) -> pd.DataFrame:
