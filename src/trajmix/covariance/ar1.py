@@ -13,6 +13,7 @@ class AR1(Pattern):
     title = "AR(1)"
     needs_waves = True
     markov = True
+    mirrored = True
 
     def initial(self) -> Array:
         return np.array([0.1])  # at zero, data with no neighbouring waves give no gradient

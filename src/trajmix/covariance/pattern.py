@@ -46,6 +46,7 @@ class Pattern(ABC):
     needs_waves: ClassVar[bool] = False
     serial: ClassVar[bool] = True  # two visits at one time would be perfectly correlated
     markov: ClassVar[bool] = False  # a visit depends on the past only through the visit before
+    mirrored: ClassVar[bool] = False  # its one parameter and the negative of it agree at every even lag
     exchangeable: ClassVar[bool] = False  # every pair of visits has the same correlation
 
     @property

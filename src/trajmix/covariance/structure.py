@@ -12,6 +12,9 @@ from trajmix.covariance.pattern import Derived, Pairs, Pattern
 from trajmix.covariance.random_effects import NO_VARIANCE, RandomEffects
 from trajmix.quantity import POSITIVE, Quantity
 
+NEGLIGIBLE = 1e-4  # of the variance within a class
+VANISHED = 1e-10  # on the standardised outcome
+
 
 class Pieces(NamedTuple):
     """The parameter vector (..., size), cut along its last axis."""
@@ -63,12 +66,16 @@ class Covariance:
 
     def describe(self, theta: Array, random_names: Sequence[str], random_basis: Array, unit: float) -> list[Quantity]:
         """The parameters for an outcome that was divided by `unit`."""
+        pieces, (name, factor) = self.cut(theta), self.pattern.variance_unit
+        # Classes that lie far apart make every variance small on the outcome's scale, so compare with the class's own.
+        within = np.exp(pieces.log_variance).mean(axis=-1) + np.exp(pieces.log_nugget).sum(axis=-1)
+        within = within + (self.random.root(pieces.random) ** 2).sum(axis=(-1, -2))
+        least = np.clip(NEGLIGIBLE * within, VANISHED, NO_VARIANCE)
 
         def variance(name: str, log_value: Array, factor: float = 1.0) -> Quantity:
             value = np.exp(log_value)
-            return Quantity("variance", name, value * factor * unit**2, POSITIVE, value < NO_VARIANCE)
+            return Quantity("variance", name, value * factor * unit**2, POSITIVE, value < least)
 
-        pieces, (name, factor) = self.cut(theta), self.pattern.variance_unit
         name = f"{'process' if self.nugget else 'residual'} {name}"
         names = [f"{name} at {label}" for label in self.pattern.schedule.labels] if self.by_wave else [name]
         return [

@@ -6,7 +6,7 @@ import numpy as np
 
 from trajmix.arrays import Array, Index, Mask
 from trajmix.covariance.markov import Transition
-from trajmix.covariance.structure import Covariance, Dense, Process
+from trajmix.covariance.structure import VANISHED, Covariance, Dense, Process
 from trajmix.engine.layout import Layout
 from trajmix.engine.layouts.moments import Moments
 from trajmix.engine.layouts.normal import NormalLayout
@@ -17,7 +17,6 @@ from trajmix.engine.prototypes import Prototypes
 
 LAYOUTS: tuple[type[NormalLayout], ...] = (Moments, Products, Visits)
 CLASS_VARIANCE = 0.5  # a first guess at the share of the standardised outcome's variance that lies within classes
-VANISHED = 1e-10
 COLLAPSED = 1e-5  # of the variance of a typical class
 SUSPECT = 1e-2  # the same, for a class with few subjects to pin its covariance down
 FEWEST_SUBJECTS = 2.5
@@ -45,7 +44,23 @@ class Normal:
 
     def initial(self, observations: Observations) -> Array:
         start = np.append(np.zeros(observations.curve.values.shape[1]), self.covariance.initial(CLASS_VARIANCE))
-        return np.tile(start, (len(observations.y), 1))
+        starts = np.tile(start, (len(observations.y), 1))
+        if self.covariance.pattern.mirrored:
+            starts[self._alternates(observations), self.covariance.variances - len(self.parts)] *= -1
+        return starts
+
+    def _alternates(self, observations: Observations) -> Mask:
+        """(D,): whether to start below zero, where mostly even lags give the correlation an optimum on each side.
+
+        Neighbouring visits then differ more than those two apart, whatever the levels of subjects and classes.
+        """
+        position = np.array(self.covariance.pattern.schedule.positions)[observations.wave]
+        lag = np.diff(position) * (observations.visit[1:] > 0)
+        one, two = lag == 1, lag == 2
+        if not 0 < one.sum() < two.sum():
+            return np.zeros(len(observations.y), bool)
+        squares = np.diff(observations.y) ** 2
+        return squares[:, one].mean(axis=1) > squares[:, two].mean(axis=1)
 
     def layout(self, observations: Observations, weights: Array | None, shared: bool) -> Layout:
         cheapest = min(LAYOUTS, key=lambda layout: layout.cost(self.covariance, observations, shared))

@@ -6,15 +6,17 @@ Each takes the name of the outcome, for the method's usual curve, or else whole 
 from collections.abc import Sequence
 from typing import Any
 
+from trajmix import families
 from trajmix.data.formula import quote
 from trajmix.model.model import Model
-from trajmix.model.specification import require_count
+from trajmix.model.specification import require_count, require_text
 
 Formulas = str | Sequence[str]
 
 
 def polynomial(time: str, degree: int) -> str:
     """Such as "1 + year + I(year**2)"."""
+    require_text("time", time)
     require_count("degree", degree, 0, 10)
     return " + ".join(
         ["1", quote(time), *(f"I({quote(time)}**{power})" for power in range(2, degree + 1))][: degree + 1]
@@ -22,12 +24,13 @@ def polynomial(time: str, degree: int) -> str:
 
 
 def free_means(time: str) -> str:
+    require_text("time", time)
     return f"0 + C({quote(time)})"
 
 
 def lca(outcome: Formulas, *, id: str, time: str, **options: Any) -> Model:
     """Repeated-measures latent class analysis: a free mean at each wave, and independent errors."""
-    if options.get("family", "gaussian") == "gaussian":
+    if families.resolve(options.get("family", "gaussian")).name == "gaussian":
         options.setdefault("variance", "by_time")
     return Model(_formulas(outcome, free_means(options.get("wave") or time)), id=id, time=time, **options)
 

@@ -1,6 +1,9 @@
 """Refuse a covariance that does not suit the visits, or that they cannot identify, and say why."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
+import pandas as pd
 
 from trajmix.arrays import Mask
 from trajmix.covariance import PATTERNS
@@ -10,8 +13,33 @@ from trajmix.engine.identify import confounded
 from trajmix.engine.observations import Observations
 from trajmix.errors import TrajmixError
 from trajmix.model.response import Shape, Table
+from trajmix.model.terms import as_category
+
+if TYPE_CHECKING:
+    from trajmix.model.model import Model
 
 MAX_LAG = 100_000
+SAME_TIME = 1e-6  # of the range of the times; it covers numbers that were once stored in single precision
+
+
+def require_recurring_times(model: "Model", frame: pd.DataFrame) -> None:
+    """Where each distinct time stands for a wave, the times must recur, and exactly."""
+    free_means = any(as_category(model.time, text) for text in (*model.curves, model.common or ""))
+    by_wave = model.wave is None and (model.variance == "by_time" or PATTERNS[model.correlation].needs_waves)
+    if not (free_means or by_wave):
+        return
+    times = np.sort(pd.unique(frame[model.time].to_numpy()))
+    if len(frame) < 2 * len(times) and model.frequency is None:
+        if free_means:
+            raise TrajmixError(
+                f'A free mean at each time needs waves that subjects share, but "{model.time}" has {len(times):,} '
+                f"values on {len(frame):,} rows. Use a curve, or a column of wave numbers, as in tm.lca(..., wave=)."
+            )
+    elif len(times) <= MAX_VARIANCE_WAVES and (close := np.diff(times) < SAME_TIME * np.ptp(times)).any():
+        first, second = times[close.argmax() :][:2].tolist()
+        raise TrajmixError(
+            f'"{model.time}" has the values {first!r} and {second!r}, which would count as two waves. Round the column.'
+        )
 
 
 def require_suitable_schedule(shape: Shape) -> None:
@@ -22,7 +50,8 @@ def require_suitable_schedule(shape: Shape) -> None:
         other = 'correlation="exponential" or random effects' if pattern.needs_waves else 'variance="constant"'
         raise TrajmixError(
             f'{setting} needs waves that subjects share, but in "{model.time}" each has their own visit times (from '
-            f"{schedule.first_time:g} to {schedule.last_time:g}). Use {other}, or name a column of wave numbers with wave=."
+            f"{schedule.first_time:g} to {schedule.last_time:g}). Use {other}, or name a column of wave numbers "
+            "with wave=."
         )
     if pattern.needs_waves and not schedule.longest_lag:
         raise TrajmixError(f'No subject is seen at two waves of "{model.time}", so no correlation can be estimated.')
@@ -30,7 +59,7 @@ def require_suitable_schedule(shape: Shape) -> None:
         positions, remedy = schedule.positions[-1] + 1, 'Use correlation="ar1" or "exponential".'
         check_limit(positions, MAX_LAG, "waves", "Number the waves 1, 2, 3 and so on.")
         if not pattern.markov:
-            check_limit(positions, MAX_PATTERN_WAVES, f"waves under a {pattern.title} correlation", remedy)
+            check_limit(positions, MAX_PATTERN_WAVES, f"waves under the {pattern.title} pattern", remedy)
     if by_wave:
         check_limit(waves, MAX_VARIANCE_WAVES, "waves with their own variance", 'Use variance="constant".')
 
@@ -53,7 +82,7 @@ def require_suitable_rows(shape: Shape, covariance: Covariance, observations: Ob
     later = observations.visit > 0
     if pattern.serial or (covariance.by_wave and not pattern.markov):
         problem = (
-            f"on more than one row, and a {pattern.title} correlation allows one visit at a time. "
+            f"on more than one row, and the {pattern.title} pattern allows one visit at a time. "
             "Average or drop the repeats, or use random effects instead."
         )
         refuse(later & (np.diff(values, prepend=0) == 0), column, problem)
@@ -69,6 +98,20 @@ def require_suitable_rows(shape: Shape, covariance: Covariance, observations: Ob
         refuse((observations.time == 0) & unspread, model.time, problem)
 
 
+def require_spread(shape: Shape, covariance: Covariance, observations: Observations, table: Table) -> None:
+    """A wave's own variance goes to zero if its only visit also has a mean to itself."""
+    if not covariance.by_wave or covariance.nugget or covariance.random.count:
+        return
+    alone = np.flatnonzero(np.bincount(observations.wave)[observations.wave] == 1)
+    directions = observations.curve.values[observations.curve.row[alone]] @ shape.curves.universal
+    if (fitted := alone[(directions**2).sum(axis=1) > (1 - 1e-8) * len(observations.wave)]).size:
+        column = shape.model.wave or shape.model.time
+        raise TrajmixError(
+            f'Only {table.whose(fitted[0])} is seen where "{column}" is {table.frame[column].iloc[fitted[0]]:g}, so '
+            'that wave cannot have both its own mean and its own variance. Drop the wave, or use variance="constant".'
+        )
+
+
 def require_identified(shape: Shape, covariance: Covariance, observations: Observations) -> None:
     if not (culprits := confounded(covariance, observations)):
         return
@@ -77,7 +120,10 @@ def require_identified(shape: Shape, covariance: Covariance, observations: Obser
     sources += ["the nugget"] * covariance.nugget + [f'random="{shape.model.random}"'] * len(covariance.random.parts)
     names = list(dict.fromkeys(sources[index] for index in culprits))
     if len(names) == 1:
-        cause = f"some parameters of {names[0]} are not determined, as when two waves are never observed together"
+        example = "two waves are never observed together"
+        if culprits[0] >= covariance.residual_size:
+            example = "a term does not vary within subjects"
+        cause = f"some parameters of {names[0]} are not determined, as when {example}"
     else:
         cause = f"{', '.join(names[:-1])} and {names[-1]} can offset each other and give the same covariances"
     raise TrajmixError(

@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from trajmix.arrays import Array
-from trajmix.data.formula import quote
 from trajmix.errors import TrajmixError
 from trajmix.inference.wald import require_level
 from trajmix.model.encoding import unobserved
@@ -16,6 +15,7 @@ from trajmix.model.family_response import FamilyResponse
 from trajmix.model.response import Shape
 from trajmix.model.separation import bounded
 from trajmix.model.tables import intervals
+from trajmix.model.terms import as_category
 from trajmix.quantity import Quantity
 
 if TYPE_CHECKING:
@@ -30,6 +30,8 @@ def class_curves(
 ) -> pd.DataFrame:
     """For the outcome with this number."""
     require_level(level)
+    if not isinstance(covariates, Mapping | None):
+        raise TrajmixError('covariates must give values by name, as in {"age": 50}.')
     response, profile = fit.mixture.encoding.responses[number], fit.profiles[number]
     grid = default_times(response.shape, profile) if times is None else as_times(times)
     frame = profile.frame(grid, covariates)
@@ -60,14 +62,16 @@ def default_times(shape: Shape, profile: "Profile") -> Array:
     """A fine grid, unless the curve exists only at the waves."""
     model, schedule = shape.model, shape.schedule
     stepped = [path.times for path in profile.paths.values() if not path.smooth and len(path.times) > 1]
-    if model.wave is None and any(
-        f"C({quote(model.time)}" in coding.text.replace("C( ", "C(") for coding in shape.curves.codings
-    ):
-        return np.array(schedule.waves or next(iter(shape.curves.own[0].levels.values())), float)
+    for term, levels in (item for coding in shape.curves.codings for item in coding.levels.items()):
+        if as_category(model.time, term):
+            return np.sort(np.array(levels, float))
     if stepped and any(coding.levels for coding in shape.curves.codings):
         return np.array(stepped[0])
     waves = schedule.waves if model.wave is None and len(schedule.waves) < GRID else ()
-    return np.union1d(np.linspace(schedule.first_time, schedule.last_time, GRID + 1).round(10), waves)
+    exact = np.union1d([schedule.first_time, schedule.last_time], waves)
+    grid, span = np.linspace(exact[0], exact[-1], GRID + 1), np.ptp(exact) or 1
+    between = grid[np.abs(grid[:, None] - exact).min(axis=1) > 1e-6 * span]
+    return np.union1d(between.round(10 - min(int(np.log10(span)), 0)), exact)
 
 
 def as_times(times: ArrayLike) -> Array:

@@ -18,6 +18,7 @@ from trajmix.engine.problem import Problem, Term, tie
 from trajmix.engine.tying import Tying
 from trajmix.errors import TrajmixError
 from trajmix.families import Categorical, Family, Gaussian, LogNormal, Ordinal
+from trajmix.model.covariance_checks import require_recurring_times
 from trajmix.model.dropout import with_dropout
 from trajmix.model.family_response import FamilyResponse
 from trajmix.model.known import known_classes
@@ -98,6 +99,7 @@ def _learn(model: "Model", rows: Rows, ids: pd.Index, frequency: Array | None) -
     frame, copies = rows.frame, None if frequency is None else frequency.repeat(rows.counts)
     if not len(frame):
         raise TrajmixError(f'"{model.outcome}" is missing on every usable row. Check the column.')
+    require_recurring_times(model, frame)
     curves, curve = Curves.learn(model.curves, model.common, frame, copies)
     table = Table(frame, outcome_values(model.outcome, frame), curve, rows.counts, ids, copies)
     schedule = learn_schedule(

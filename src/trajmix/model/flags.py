@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from trajmix.data.frames import counted
 from trajmix.engine.layouts.prior import log_prior
+from trajmix.engine.normal import FEWEST_SUBJECTS, Normal
 from trajmix.model.separation import separated
 
 if TYPE_CHECKING:
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 EMPTY = 0.5  # subjects
 SAME_CLASS = 0.02  # the largest difference in a standardised parameter
 SEPARATED = 1e-3  # information, in subjects
+UNSEEN = 1e-3  # a class's share of the rows that bear on a term, against its share of all rows
 FEW_CLUSTERS = 30
 DEGENERATE = frozenset({"not converged", "collapsed", "empty class", "duplicate classes"})
 
@@ -30,7 +33,8 @@ class Flag(NamedTuple):
 
 
 def flags_of(fit: "Fit") -> tuple[Flag, ...]:
-    return (*_search(fit), *_classes(fit), *_boundaries(fit), *_separation(fit), *_infinite_curves(fit), *_design(fit))
+    checks = _search, _classes, _boundaries, _separation, _infinite_curves, _unseen_terms, _design
+    return tuple(flag for check in checks for flag in check(fit))
 
 
 def _search(fit: "Fit") -> Iterator[Flag]:
@@ -71,7 +75,13 @@ def _classes(fit: "Fit") -> Iterator[Flag]:
         if size < EMPTY <= in_outcomes:
             yield Flag("boundary", f"No subject has the pair of classes {label}, so it has no standard error.")
         elif size < EMPTY:
-            yield Flag("empty class", f"Class {label} is empty, so the data support fewer classes.")
+            yield Flag("empty class", f"Class {label} is empty{_too_many(fit)}")
+        elif has_collapsed and size < FEWEST_SUBJECTS:
+            yield Flag(
+                "collapsed",
+                f"Class {label} has collapsed onto {counted(max(round(size), 1), 'subject')}, too few for a variance, "
+                "and no start found a regular solution. Look for outliers, or use fewer classes or shared variances.",
+            )
         elif has_collapsed:
             yield Flag(
                 "collapsed",
@@ -83,8 +93,19 @@ def _classes(fit: "Fit") -> Iterator[Flag]:
     for first, second in combinations(np.flatnonzero(sizes >= EMPTY), 2):
         close = np.abs(local[first] - local[second]).max() < SAME_CLASS
         if close and _overlap(fit, first, second) > 0.5:  # classes with little variance may be close yet distinct
-            message = f"Classes {labels[first]} and {labels[second]} are the same, so the data support fewer classes."
+            message = f"Classes {labels[first]} and {labels[second]} are the same{_too_many(fit)}"
             yield Flag("duplicate classes", message)
+
+
+def _too_many(fit: "Fit") -> str:
+    """The end of a sentence about a class that adds nothing."""
+    log = fit.search.log
+    if not (log.collapsed & ~log.best & (log.loglik > fit.loglik + 1)).any():
+        return ", so the data support fewer classes."
+    return (
+        ". The starts that did better collapsed, on tied values or an outlier. Use variances that classes share, a "
+        "family that allows for ties, or fewer classes."
+    )
 
 
 def _overlap(fit: "Fit", first: int, second: int) -> float:
@@ -117,10 +138,33 @@ def _infinite_curves(fit: "Fit") -> Iterator[Flag]:
         if at.any() and outcome.outcome not in named:
             yield Flag(
                 "separation",
-                f'Separation in class {", ".join(map(str, fit.mixture.index[at]))}: some probability or rate of '
+                f"Separation in class {', '.join(map(str, fit.mixture.index[at]))}: some probability or rate of "
                 f'"{outcome.outcome}" is on the boundary of its range, so the terms behind it are infinite and have '
                 "no standard errors. The curves and the classification can still be used.",
             )
+
+
+def _unseen_terms(fit: "Fit") -> Iterator[Flag]:
+    """A class with nobody at a wave, or in a category, says nothing about its mean there."""
+    if fit.classes == 1:
+        return
+    problem = fit.sample.problem
+    for response, term, rows in zip(fit.mixture.encoding.responses, problem.terms, problem.observations, strict=True):
+        if not isinstance(term.density, Normal) or term.groups:
+            continue
+        curves, design = response.shape.curves, rows.curve
+        for label, number, posterior in zip(fit.mixture.labels, fit.mixture.order, fit.probabilities.T, strict=True):
+            names = curves.own[number % len(curves.own)].names
+            columns = design.values @ curves.basis.span(names)
+            weights = np.bincount(design.row, posterior[rows.subject], len(columns))
+            least = np.linalg.eigvalsh(columns.T * weights @ columns)[0]
+            if posterior.sum() >= EMPTY and least < UNSEEN * weights.sum():
+                yield Flag(
+                    "undetermined",
+                    f'Class {label} has next to no visits that bear on some term of "{response.shape.model.outcome}", '
+                    "as when none of its subjects is seen at a wave or is in a category. There its curve is arbitrary. "
+                    "Use a simpler curve, common= or fewer classes.",
+                )
 
 
 def _separation(fit: "Fit") -> Iterator[Flag]:
@@ -128,10 +172,14 @@ def _separation(fit: "Fit") -> Iterator[Flag]:
     if design.shape[1] == 1 or fit.classes == 1:
         return
     prior = np.exp(log_prior(fit.mixture.local(fit.mixture.theta[None])[-1], design.T[None]))[:, 0]
-    for label, share in zip(fit.mixture.labels, prior, strict=True):
-        if share.sum() >= EMPTY and np.linalg.eigvalsh(design.T * (share * (1 - share)) @ design)[0] < SEPARATED:
-            yield Flag(
-                "separation",
-                f"The membership covariates rule class {label} in or out entirely for some subjects, so an odds ratio "
-                "is infinite and has no standard error. The curves are unaffected.",
-            )
+    decided = [
+        str(label)
+        for label, share in zip(fit.mixture.labels, prior, strict=True)
+        if share.sum() >= EMPTY and np.linalg.eigvalsh(design.T * (share * (1 - share)) @ design)[0] < SEPARATED
+    ]
+    if decided:
+        yield Flag(
+            "separation",
+            f"The membership covariates rule class {', '.join(decided)} in or out entirely for some subjects, so an "
+            "odds ratio is infinite and has no standard error. The curves are unaffected.",
+        )

@@ -1,6 +1,6 @@
 """`Model`: the specification for one outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
@@ -11,7 +11,8 @@ from trajmix.data.panel import Needs
 from trajmix.errors import TrajmixError
 from trajmix.families.family import Family
 from trajmix.model.dropout import DROPOUT, RESPONSES
-from trajmix.model.specification import Specification, require_choice
+from trajmix.model.specification import Specification, require_choice, require_text
+from trajmix.model.terms import as_category
 
 BY_CLASS = ("variance", "correlation", "random", "random_scale", "inflation")
 
@@ -61,7 +62,8 @@ class Model(Specification):
     def __post_init__(self) -> None:
         if not isinstance(self.formula, str):
             object.__setattr__(self, "formula", tuple(self.formula) if isinstance(self.formula, Sequence) else ())
-        freed = [self.by_class] if isinstance(self.by_class, str) else self.by_class or ()
+        single = isinstance(self.by_class, str) or not isinstance(self.by_class or (), Iterable)
+        freed = [self.by_class] if single else list(self.by_class or ())
         for part in freed:
             require_choice("by_class", part, BY_CLASS)
         object.__setattr__(self, "by_class", tuple(part for part in BY_CLASS if part in freed))
@@ -69,9 +71,16 @@ class Model(Specification):
         require_choice("correlation", self.correlation, tuple(PATTERNS))
         require_choice("variance", self.variance, ("constant", "by_time"))
         require_choice("random_covariance", self.random_covariance, ("unstructured", "diagonal"))
+        self._check_types()
         self._check_formulas()
         self._check_by_class()
         self._check_family()
+
+    def _check_types(self) -> None:
+        require_choice("nugget", self.nugget, (True, False))
+        optional = ("common", "random", "wave", "weights", "frequency", "cluster", "known_class")
+        for name in ("id", "time", "membership", *(name for name in optional if getattr(self, name) is not None)):
+            require_text(name, getattr(self, name))
 
     def _check_formulas(self) -> None:
         if not self.formulas or not all(isinstance(formula, str) for formula in self.formulas):
@@ -160,7 +169,8 @@ class Model(Specification):
             return "GMM"
         if self.correlation != "independent":
             return "CPMM"
-        return "LCA" if all(curve.replace(" ", "").startswith("0+C(") for curve in self.curves) else "LCTA"
+        wave = self.wave or self.time
+        return "LCA" if all(as_category(self.time, c) or as_category(wave, c) for c in self.curves) else "LCTA"
 
     @property
     def structure(self) -> str:

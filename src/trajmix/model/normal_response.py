@@ -97,6 +97,7 @@ class NormalResponse:
     def check(self, observations: Observations, table: Table, *, fitting: bool) -> None:
         covariance_checks.require_suitable_rows(self.shape, self.density.covariance, observations, table)
         if fitting:
+            covariance_checks.require_spread(self.shape, self.density.covariance, observations, table)
             covariance_checks.require_identified(self.shape, self.density.covariance, observations)
 
     def jacobian(self, observations: Observations) -> Array:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from trajmix.arrays import Array
 from trajmix.data.columns import long_columns
+from trajmix.data.frames import counted
 from trajmix.data.limits import MAX_CLASSES, check_limit
 from trajmix.data.panel import Panel, build_panel
 from trajmix.engine.problem import Problem
@@ -70,8 +71,9 @@ class Sample:
         parameters = self.encoding.tying(classes).size
         if self.n_subjects < SUBJECTS_PER_CLASS * classes or parameters >= self.n_observations:
             raise TrajmixError(
-                f'{self.n_subjects:,} subjects ("{self.encoding.model.id}") with {self.n_observations:,} observations '
-                f"cannot support classes={classes} with {parameters} parameters. Use fewer classes or a simpler model."
+                f'{counted(self.n_subjects, "subject")} ("{self.encoding.model.id}") with {self.n_observations:,} '
+                f"observations cannot support classes={classes} with {parameters} parameters. Use fewer classes or a "
+                "simpler model."
             )
 
 

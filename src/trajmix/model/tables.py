@@ -1,6 +1,7 @@
 """Estimates with their standard errors and intervals, as data frames."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from trajmix.quantity import CORRELATION, LINEAR, PROBABILITY, Quantity
 if TYPE_CHECKING:
     from trajmix.model.fit import Fit
 
+EMPTY_SANDWICH = 1e-3  # of the standard error from the observed information
+
 
 def intervals(
     uncertainty: Uncertainty, describe: Callable[[Array], Sequence[Quantity]], level: float = 0.95
@@ -24,7 +27,7 @@ def intervals(
     def flat(theta: Array) -> Array:
         return np.hstack([one.value.swapaxes(0, 1).reshape(len(theta), -1) for one in describe(theta)])
 
-    quantities, errors = describe(uncertainty.theta[None]), uncertainty.errors(uncertainty.jacobian(flat)[1])
+    quantities, errors = describe(uncertainty.theta[None]), _errors(uncertainty, uncertainty.jacobian(flat)[1])
     pieces = np.split(errors, np.cumsum([one.value.size for one in quantities])[:-1])
     return [
         interval(
@@ -32,6 +35,13 @@ def intervals(
         )
         for one, se in zip(quantities, pieces, strict=True)
     ]
+
+
+def _errors(uncertainty: Uncertainty, jacobian: Array) -> Array:
+    """The sandwich is zero for an estimate that rests on one subject, so there the information stands in."""
+    errors, observed = uncertainty.errors(jacobian), replace(uncertainty, covariance=uncertainty.observed)
+    modelled = observed.errors(jacobian)
+    return np.where(errors < EMPTY_SANDWICH * modelled, modelled, errors)
 
 
 def parameter_table(mixture: Mixture, uncertainty: Uncertainty) -> pd.DataFrame:
@@ -89,7 +99,11 @@ def proportion_errors(fit: "Fit") -> tuple[Array, Callable[[Array], Array]]:
     estimate, jacobian, sampled = found.estimate[order], found.slopes[:, order], found.sampled[order][:, order]
 
     def errors(slopes: Array) -> Array:
-        return np.sqrt(fit.uncertainty.errors(jacobian @ slopes) ** 2 + np.diag(slopes.T @ sampled @ slopes).clip(0))
+        of_covariates, uncertainty = np.diag(slopes.T @ sampled @ slopes).clip(0), fit.uncertainty
+        # Where covariates decide a class outright, its odds are undetermined but its share of the subjects is not.
+        decided = ((uncertainty.flat @ jacobian @ slopes) ** 2).sum(axis=0) < 0.01 * of_covariates
+        of_odds = uncertainty.errors(jacobian @ slopes) ** 2
+        return np.sqrt(np.where(decided, np.nan_to_num(of_odds), of_odds) + of_covariates)
 
     return estimate, errors
 

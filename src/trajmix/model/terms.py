@@ -1,5 +1,6 @@
 """Formulas as the engine's columns, frozen at the fit so that new data are coded alike."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,9 +9,14 @@ import pandas as pd
 
 from trajmix.arrays import Array
 from trajmix.data.basis import INTERCEPT, Basis, side_by_side
-from trajmix.data.formula import Coding, Design, learn
+from trajmix.data.formula import Coding, Design, learn, quote
 from trajmix.engine.tying import Block, Sharing
 from trajmix.errors import TrajmixError
+
+
+def as_category(column: str, text: str) -> bool:
+    """Whether a formula has C(column), and not just C() of a longer name or an expression."""
+    return re.search(rf"\bC\(\s*(`?){re.escape(quote(column))}\1\s*[,)]", text) is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +68,11 @@ class Curves:
         own, parts = tuple(learned[text][0] for text in texts), list(learned.values())
         if common is not None:
             parts.append(learn(common, frame, after=max(own, key=lambda coding: len(coding.names)).text, copies=copies))
+            if not parts[-1][0].names:
+                raise TrajmixError(
+                    f'common="{common}" adds no term. For an intercept that the classes share, also take it out of '
+                    'their curves, as in "y ~ 0 + time".'
+                )
         names, design = _union(parts)
         basis = Basis.learn(names, design, centre=all(INTERCEPT in coding.names for coding in own))
         curves = cls(own, None if common is None else parts[-1][0], basis)
