@@ -42,6 +42,13 @@ def test_the_input_is_safe_even_if_the_last_run_wrote_it(tmp_path):
         Folder(tmp_path, [tmp_path / "a"]).check([])
 
 
+def test_a_file_where_a_subfolder_must_go_is_found_before_anything_changes(tmp_path):
+    (tmp_path / "tables").write_text("mine")
+    with pytest.raises(TrajmixError, match="is a file"):
+        write(Folder(tmp_path), {"a": "1", "tables/b": "1"})
+    assert contents(tmp_path) == {"tables": "mine"}
+
+
 def test_a_run_that_fails_changes_nothing(tmp_path):
     write(Folder(tmp_path), {"a": "1"})
     with pytest.raises(TypeError):

@@ -113,6 +113,8 @@ def test_the_finding_states_the_classes_as_they_were_simulated(awkward, cohort):
     [
         ([0, 5, 9], "rises from 0.0 at t 0 to 9.0 at t 2"),
         ([5, 0, 4], "falls from 5.0 at t 0 to 0.0 at t 1, then rises to 4.0 at t 2"),
+        ([9, 1, 0], "falls from 9.0 at t 0 to 0.0 at t 2, mostly by t 1"),
+        ([0, 1, 9], "rises from 0.0 at t 0 to 9.0 at t 2, mostly after t 1"),
         ([3, 3.1, 3], "changes little, from 3.0 at t 0 to 3.0 at t 2"),
     ],
 )
@@ -120,6 +122,14 @@ def test_curves_in_words(means, expected):
     data = np.array(means) + np.array([[-2, 2, -2], [2, -2, 2]] * 5)
     fit = tm.lca("y", id="id", time="t").fit(data, 1)
     assert describe.courses(fit, Visits(fit)) == [expected]
+
+
+def test_a_bend_where_nobody_was_seen_is_not_told():
+    data = pd.DataFrame({"id": np.arange(20).repeat(3), "t": [0, 1, 10] * 20})
+    data["y"] = np.tile([9.0, 3.0, 2.0], 20) + np.repeat([-2, 2] * 10, 3)
+    fit = tm.lcta("y", id="id", time="t").fit(data, 1)
+    assert fit.curves([5])["estimate"].item() < 0
+    assert describe.courses(fit, Visits(fit)) == ["falls from 9.0 at t 0 to 2.0 at t 10, mostly by t 1"]
 
 
 def test_without_subject_level_content_no_file_names_a_subject(cohort, tmp_path):

@@ -45,7 +45,7 @@ class Settings:
     classes: Annotated[str | None, Choice] = None
     """The numbers of classes to try, as in 3 or 1-6. By default from 1 up, until more do not help."""
     criterion: Annotated[Literal["default", "bic", "abic", "aic", "aicc", "caic", "hq", "icl"], Choice] = "default"
-    """What ranks the fits. The default is a BIC that charges less for each further class."""
+    """What ranks the fits. The default is a form of BIC that is less apt to miss a class."""
     min_share: Annotated[float | None, Choice] = None
     """Recommend no fit with a class smaller than this share, such as 0.05."""
     exhaustive: Annotated[bool, Choice, Parameter(show_default=False)] = False

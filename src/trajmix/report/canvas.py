@@ -76,7 +76,7 @@ def time_axis(ax: Axes, visits: Visits, *, small: bool = False) -> None:
 
 def probability_axis(ax: Axes, shown: pd.DataFrame) -> None:
     """From zero, so that a small change looks small."""
-    top = min(1, 1.05 * shown.max(axis=None)) or 1
+    top = min(1.0, 1.05 * float(np.nanmax(shown.to_numpy(float)))) or 1
     ax.set_ylim(-0.03 * top, 1.03 * top)
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0 if top > 0.2 else None))
 

@@ -1,6 +1,9 @@
 """Plots that check one fit."""
 
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
@@ -62,7 +65,7 @@ def posteriors(fit: Fit, ax: Target = None) -> Axes:
 def starts(fit: Fit, ax: Target = None) -> Axes:
     """The log-likelihood that each finished start reached. A long first step means that the optimum was replicated."""
     table, ax = fit_data.starts(fit), canvas.panel(ax, 2.9)
-    kinds = {
+    kinds: dict[str, tuple[pd.Series, dict[str, Any]]] = {
         "Reported optimum": (table["best"], {"marker": "o", "color": style.INK}),
         "Other optimum": (~table["best"] & ~table["collapsed"], {"marker": "o", "color": style.GREY, "mfc": "white"}),
         "Collapsed": (~table["best"] & table["collapsed"], {"marker": "x", "color": style.GREY}),

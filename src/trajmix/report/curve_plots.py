@@ -12,10 +12,8 @@ from trajmix.errors import TrajmixError
 from trajmix.model.fit import Fit
 from trajmix.report import canvas, fit_data, style
 from trajmix.report.canvas import Target
-from trajmix.report.visits import Visits
+from trajmix.report.visits import FEW, Visits
 from trajmix.report.words import class_name
-
-FEW = 10  # subjects, below which an observed mean is drawn hollow
 
 
 @style.styled()

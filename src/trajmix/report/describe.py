@@ -1,5 +1,6 @@
 """Models and curves in plain words."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields
 from functools import partial
@@ -7,12 +8,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from trajmix.arrays import Array
 from trajmix.covariance import PATTERNS
+from trajmix.data.formula import quote
 from trajmix.model.constructors import free_means, polynomial
 from trajmix.model.fit import Fit
 from trajmix.model.model import Model
 from trajmix.report import fit_data
-from trajmix.report.visits import Visits
+from trajmix.report.visits import FEW, Visits
 from trajmix.report.words import decimals, listed, moment, number, percent, unquoted
 
 METHODS = {
@@ -27,9 +30,10 @@ PARTS = {
     "variance": "variances",
     "correlation": "correlations",
     "random": "covariances of the random effects",
-    "random_scale": "multiples of the random effects' covariance",
+    "random_scale": "scale of the random effects",
     "inflation": "zero inflation",
 }
+MOSTLY = 0.75
 SLIGHT = 0.1  # of the standard deviation within classes: a smaller change is not called one
 
 
@@ -54,11 +58,13 @@ def specification(model: Model, fit: Fit) -> str:
     """All that a reader needs to fit this outcome's model again."""
     distribution, several = f"the {family(model)} distribution{_settings(model)}", fit.classes > 1
     kind = f"followed a {METHODS[model.method]} ({model.method}), with" if several else "had"
-    within = listed(_within(model if several else model.replace(by_class=())))
+    within = listed(_within(model))
+    freed = listed(PARTS[part] for part in model.by_class if several)
     return (
         f"The outcome {unquoted(model.outcome)} {kind} {distribution}. {_curves(model, fit)}."
         + f" The terms {model.common} were {'common to all classes' if several else 'added'}." * bool(model.common)
         + f" {'Within classes, the' if several else 'The'} model had {within}."
+        + f" The {freed} differed between classes." * bool(freed)
         + f" Dropout was modelled within each class, on {model.dropout}." * bool(model.dropout)
     )
 
@@ -82,6 +88,8 @@ def _curves(model: Model, fit: Fit) -> str:
 def _curve(model: Model, terms: str) -> str:
     if terms.replace(" ", "") == free_means(model.wave or model.time).replace(" ", ""):
         return "level at each wave"
+    if spline := re.fullmatch(rf"(?:1\+)?ns\({re.escape(quote(model.time))},df=(\d+)\)", terms.replace(" ", "")):
+        return f"natural cubic spline with {spline[1]} degrees of freedom"
     return _named(model, terms, POLYNOMIALS) or f"curve in {terms}"
 
 
@@ -109,8 +117,6 @@ def _within(model: Model) -> Iterator[str]:
         yield f"{PATTERNS[model.correlation].title} correlation" + " with a nugget" * model.nugget
     if model.variance == "by_time":
         yield "a variance for each wave"
-    if model.by_class:
-        yield f"class-specific {listed(PARTS[part] for part in model.by_class)}"
 
 
 def search(fit: Fit) -> str:
@@ -127,16 +133,26 @@ def value_form(visits: Visits, finest: float = np.inf) -> Callable[[float], str]
     """How the outcome's means are written. A difference of `finest` stays visible."""
     if visits.is_probability:
         return lambda share: percent(min(max(share, 0), 1)) if finest > 0.03 else f"{share:.1%}"
-    places = decimals(visits.spread) - 1
+    places = decimals(2 * visits.spread) - 1
     return partial(number, places=max(0, places, min(decimals(finest) - 2, places + 2)))
 
 
 def courses(fit: Fit, visits: Visits) -> list[str]:
     """For each class, such as "falls from 5.1 at week 0 to 2.1 at week 6"."""
-    table = fit_data.trajectories(fit, outcome=visits.model.outcome, level=None, observed=False)
+    table = fit_data.trajectories(fit, outcome=visits.name, level=None, observed=False)
     tell = _course if None in visits.observed else _commonest
-    curves = (table[table["class"] == label] for label in fit.mixture.labels)
+    curves = (
+        _attended(table[table["class"] == label], visits, place) for place, label in enumerate(fit.mixture.labels)
+    )
     return [tell(curve, visits) if len(curve) else "has too few visits to describe" for curve in curves]
+
+
+def _attended(curve: pd.DataFrame, visits: Visits, place: int) -> pd.DataFrame:
+    """Its ends, and the waves at which the class was well seen. A bend between those may be the formula's doing."""
+    if not visits.at_waves or visits.model.wave is not None:
+        return curve
+    waves = np.array(visits.response.shape.schedule.waves)[visits.seen[place] >= FEW]
+    return curve[curve["time"].isin([curve["time"].min(), *waves, curve["time"].max()])]
 
 
 def _course(curve: pd.DataFrame, visits: Visits) -> str:
@@ -156,7 +172,17 @@ def _course(curve: pd.DataFrame, visits: Visits) -> str:
     stops = [0, *sorted(turns), len(values) - 1]
     verbs = ["rises" if change > 0 else "falls" for change in np.diff(values[stops])]
     later = [f"{verb} to {point(stop)}" for verb, stop in zip(verbs[1:], stops[2:], strict=True)]
-    return ", then ".join([f"{verbs[0]} from {point(0)} to {point(stops[1])}", *later])
+    story = ", then ".join([f"{verbs[0]} from {point(0)} to {point(stops[1])}", *later])
+    return story if turns or abs(ends[1] - ends[0]) < 2 * slight else story + _pace(times, values, visits)
+
+
+def _pace(times: Array, values: Array, visits: Visits) -> str:
+    """Such as ", mostly by week 3", if three quarters of the change fall in one half of the time."""
+    done, middle = (values - values[0]) / (values[-1] - values[0]), (times[0] + times[-1]) / 2
+    if (reached := times[done >= MOSTLY][0]) <= middle:
+        return f", mostly by {visits.model.time} {time_form(visits)(reached)}"
+    begun = times[done <= 1 - MOSTLY][-1]
+    return f", mostly after {visits.model.time} {time_form(visits)(begun)}" if begun >= middle else ""
 
 
 def _commonest(curve: pd.DataFrame, visits: Visits) -> str:

@@ -15,7 +15,7 @@ from trajmix.model.analysis import Analysis
 from trajmix.model.fit import Fit
 from trajmix.model.specification import require_choice, require_count
 from trajmix.model.tables import assignment_table
-from trajmix.report import style
+from trajmix.report import describe, style
 from trajmix.report.blocks import Document, Section
 from trajmix.report.folder import Folder
 from trajmix.report.page import to_html
@@ -27,7 +27,11 @@ from trajmix.report.words import listed
 from trajmix.selection.selection import Selection
 
 PAGE, ASSIGNMENTS = "report.html", "assignments.csv"
-MAIN_FILES = (PAGE, ASSIGNMENTS, "model.json", "reproduce.py", "tables.tex", "tables.docx")
+# What can be checked before the work. The names of the other tables and figures depend on its result.
+MAIN_FILES = (
+    *(PAGE, ASSIGNMENTS, "model.json", "reproduce.py", "tables.tex", "tables.docx"),
+    *("tables/coefficients.csv", "figures/trajectories.svg"),
+)
 SECTIONS = {
     "finding": ("What was found", finding.finding),
     "data": ("The data", data.data),
@@ -124,7 +128,8 @@ def compose(run: Run) -> Document:
     fit, names = run.fit, listed(visits.name for visits in run.outcomes)
     sections = [Section(anchor, title, list(blocks(run))) for anchor, (title, blocks) in SECTIONS.items()]
     sizes = f"{counted(fit.n_subjects, 'subject')}, {counted(fit.n_observations, 'observation')}"
-    subtitle = f"{fit.model.title} \N{MIDDLE DOT} {sizes}"
+    kinds = listed(dict.fromkeys(describe.METHODS[visits.model.method] for visits in run.outcomes))
+    subtitle = f"{sizes} \N{MIDDLE DOT} {kinds}" if fit.classes > 1 else sizes
     return Document(run.title or f"Trajectories of {names}", subtitle, [one for one in sections if one.blocks])
 
 

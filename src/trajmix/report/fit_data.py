@@ -1,6 +1,7 @@
 """The numbers behind the plots of one fit."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def trajectories(
             both = {"fitted": curve}
             if observed:
                 both["observed"] = visits.by_period(estimate=visits.mean(visits.comparable[key]))
-            named = {"outcome": visits.model.outcome, "category": key}
+            named: dict[str, Any] = {"outcome": visits.model.outcome, "category": key}
             parts += [part.assign(kind=kind, **named) for kind, part in both.items()]
     columns = ["outcome", "category", "kind", "class", "time", "estimate", "lower", "upper", "subjects"]
     table = pd.concat(parts, ignore_index=True).reindex(columns=columns)

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,10 +21,10 @@ class Folder:
     path: Path
     inputs: Sequence[PathLike] = ()
 
-    def check(self, names: Iterable[str]) -> None:
+    def check(self, names: Collection[str]) -> None:
         """Refuse to go on if these files, or those of the last run, could not be replaced without loss."""
-        if self.path.exists() and not self.path.is_dir():
-            raise TrajmixError(f'"{self.path}" is a file. Give the name of a folder for the results.')
+        for parent in {self.path, *((self.path / name).parent for name in names)}:
+            _require_room(parent)
         ledger = self._ledger()
         names = list(dict.fromkeys([*names, *ledger]))
         check_outputs([self.path / name for name in names], inputs=self.inputs)
@@ -72,6 +73,14 @@ class Folder:
         (file := self.path / name).unlink(missing_ok=True)
         with suppress(OSError):
             file.parent.rmdir()  # only if it is now empty
+
+
+def _require_room(folder: Path) -> None:
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise TrajmixError(f'"{nearest}" is a file, but the results need a folder there. Choose another folder.')
+    if not os.access(nearest, os.W_OK):
+        raise TrajmixError(f'"{nearest}" cannot be written to. Choose another folder for the results.')
 
 
 def _checksum(file: Path) -> str:

@@ -30,13 +30,14 @@ def criteria(selection: Selection, *, criterion: str = "score") -> pd.DataFrame:
     if not isinstance(selection, Selection):
         raise TrajmixError("This plot compares the fits of a search. Give it the result of tm.select.")
     require_choice("criterion", criterion, tuple(CRITERIA))
-    table = selection.table.dropna(subset=criterion)
-    table = table[table["subjects"] == selection.best.n_subjects].assign(value=lambda own: own[criterion])
+    table = selection.table.dropna(subset=criterion).assign(value=lambda own: own[criterion])
     table["behind"] = table["value"] - table.loc[table["eligible"], "value"].min()
     curve = table.loc[table["recommended"], "curve"].item()
     standard = table["model"].isin([one.label for one in selection.exploration.plan.candidates if one.core])
     ranked = table.assign(other=table["curve"] != curve, further=~standard & ~table["recommended"])
-    ranked = ranked.sort_values(["recommended", "other", "further", "eligible", "value"], ascending=[0, 1, 1, 0, 1])  # type: ignore[list-item]
+    ranked = ranked.sort_values(
+        ["recommended", "other", "further", "eligible", "value"], ascending=[False, True, True, False, True]
+    )
     own_models = all(one.place is None for one in selection.exploration.plan.candidates)
     models = ranked.drop_duplicates("model" if own_models else "structure")["model"][:MOST_STRUCTURES]
     columns = ["model", "curve", "structure", "classes", "value", "behind", "eligible", "recommended"]

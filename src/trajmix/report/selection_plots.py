@@ -36,8 +36,7 @@ def criteria(selection: Selection, ax: Target = None, *, criterion: str = "score
     visible beside hopeless fits. Fits that could not be recommended are left out.
     """
     table = selection_data.criteria(selection, criterion=criterion)
-    names = table.drop_duplicates("model").set_index("model", drop=False)
-    names = names["structure" if table["curve"].nunique() == 1 else "model"]
+    names = table.groupby("model", sort=False)["structure" if table["curve"].nunique() == 1 else "model"].first()
     ax, keys = canvas.panel(ax, 3.2 + 0.2 * sum(1 + len(name) // NAME_WIDTH for name in names)), []
     for place, model in enumerate(names.index):
         own = table[table["model"] == model]
@@ -89,7 +88,7 @@ def _looks(fit: Fit, best: Fit) -> dict[Hashable, style.Look]:
     if fit.classes == 1 < best.classes:
         return {fit.mixture.labels[0]: style.Look(style.GREY, "o", "-")}
     overlap = selection_data.aligned(fit, best).T @ best.probabilities
-    matched = dict(zip(*linear_sum_assignment(overlap, maximize=True), strict=True))
+    matched = dict(np.transpose(linear_sum_assignment(overlap, maximize=True)).tolist())
     spare = iter(range(best.classes, best.classes + fit.classes))
     places = [matched[place] if place in matched else next(spare) for place in range(fit.classes)]
     return {label: style.look(place) for label, place in zip(fit.mixture.labels, places, strict=True)}

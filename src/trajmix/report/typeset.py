@@ -22,8 +22,11 @@ _SPECIAL = {
 }
 _PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
+\usepackage{lmodern}
 \usepackage[landscape,margin=2cm]{geometry}
 \usepackage{array,booktabs,longtable}
+\setlength{\LTpre}{18pt}
+\setlength{\LTpost}{3pt}
 \begin{document}"""
 _PROSE_SHARE = 0.92  # of the line, less the columns that do not wrap
 _CHARACTER = 0.0068  # of the line
@@ -58,7 +61,7 @@ def _latex_table(table: Table) -> str:
             *(line(escaped(row), place in table.marked) for place, row in enumerate(table.rows)),
             r"\bottomrule",
             r"\end{longtable}",
-            rf"\noindent {latex_text(table.footnote)}\par}}",
+            rf"\centering {latex_text(table.footnote)}\par}}",
         ]
     )
 

@@ -20,6 +20,7 @@ from trajmix.report.words import unquoted
 
 MOST_WAVES = 30  # more are pooled into intervals, as subjects' own times are
 INTERVALS = 10
+FEW = 10  # subjects, below which a mean is shaky
 FEW_VALUES = 8
 ENOUGH = 3.0  # subjects, for a class to have data at a time
 

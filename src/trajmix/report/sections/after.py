@@ -31,8 +31,16 @@ def _result(run: Run, result: Analysis, name: str) -> Iterator[Block]:
     if isinstance(result, Predictors | Distal):
         what = "Odds ratios" if isinstance(result, Predictors) else f"Later outcome {result.outcome}, by class"
         caption = f"With {100 * result.level:g}% confidence intervals."
+        caption += " For a numeric predictor, the ratio is per unit." * isinstance(result, Predictors)
         yield Picture(name, what, caption, partial(forest_plots.forest, result), alt=f"Forest plot. {what}.")
     files = {f"{name}-{key.replace('_', '-')}": table for key, table in result.tables.items()}
+    topic = result.title.rsplit(" (", 1)[0].replace(": ", ", ")  # without the method
     for number, (title, table) in enumerate(result.summary().tables, 1):
         note = "Uncorrected figures treat each subject's assigned class as known." * ("naive" in table)
-        yield Table(f"{name}-{number}", title, columns.of_text(table), note=note, files=files if number == 1 else {})
+        yield Table(
+            f"{name}-{number}",
+            f"{topic}: {title[:1].lower()}{title[1:]}",
+            columns.of_text(table),
+            note=note,
+            files=files if number == 1 else {},
+        )

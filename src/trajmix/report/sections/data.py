@@ -10,7 +10,7 @@ from trajmix.data.frames import counted
 from trajmix.report import check_plots, columns, describe
 from trajmix.report.blocks import Block, Column, Items, Picture, Table, Text
 from trajmix.report.run import Run
-from trajmix.report.visits import ENOUGH, Visits
+from trajmix.report.visits import ENOUGH, FEW, Visits
 
 QUARTILES = {"lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75}
 MISSING_AT_RANDOM = (
@@ -90,7 +90,7 @@ def _distribution(visits: Visits, own: np.ndarray, copies: np.ndarray) -> dict[s
     found = dict(zip(("mean", "sd"), _moments(values, copies), strict=True))
     if visits.is_probability:
         return {"mean": found["mean"]}
-    if len(values) < 10:  # the quartiles would be single subjects' values
+    if len(values) < FEW:  # the quartiles would be single subjects' values
         return found
     quartiles = np.quantile(values, list(QUARTILES.values()), weights=copies, method="inverted_cdf")
     return found | dict(zip(QUARTILES, quartiles, strict=True))

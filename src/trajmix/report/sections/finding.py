@@ -65,7 +65,7 @@ def _caption(run: Run) -> str:
     parts = [
         "Lines are fitted means and bands are pointwise 95% confidence intervals for them, not the spread of subjects.",
         f"Markers are observed means{pooled}{weighted}; hollow ones rest on fewer than ten subjects.",
-        "A class is drawn only where it has data." * several,
+        "A line is drawn only over the times at which its subjects were seen, and interpolates between markers.",
     ]
     if any(visits.has_covariates for visits in run.outcomes):
         parts.append("Lines and markers are both adjusted to the covariates of a typical subject.")

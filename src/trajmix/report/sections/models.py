@@ -16,15 +16,15 @@ from trajmix.selection.selection import Selection
 from trajmix.selection.table import tried
 
 SCORE = (
-    "BIC with a lighter penalty for each further class, a fixed hurdle for having more than one, and a penalty for "
-    "very unequal class sizes"
+    "BIC with a lighter penalty for classes just beyond its own choice, a fixed hurdle for having more than one, "
+    "and a penalty for very unequal class sizes"
 )
 
 
 def criterion(selection: Selection) -> str:
     """The rule in words."""
     rule = selection.exploration.plan.rule
-    name = f"a score, which is {SCORE}" if rule.criterion == "default" else rule.name
+    name = f"a score, which is {SCORE}" if rule.criterion == "default" else selection_data.CRITERIA[rule.criterion]
     return name + (f", among fits with no class below {percent(rule.min_share)}" if rule.min_share else "")
 
 
