@@ -188,8 +188,11 @@ def test_a_loaded_model_offers_all_that_needs_no_data(fit, path):
 
 
 def test_warnings_follow_new_names(tmp_path):
-    line(membership="group").fit(cohort(0, gap=9), 2, starts=2).save(tmp_path / "model.json")
-    assert "class high" in " ".join(tm.load(tmp_path / "model.json").relabel(["low", "high"]).warnings)
+    fit = line(membership="group").fit(cohort(0, gap=9), 2, starts=2)
+    fit.save(tmp_path / "model.json")
+    warnings = tm.load(tmp_path / "model.json").relabel(["lowest", "highest"]).warnings
+    assert warnings == fit.relabel(["lowest", "highest"]).warnings
+    assert "highest" in " ".join(warnings)
 
 
 def resealed(text, change):
