@@ -55,6 +55,13 @@ def test_a_lone_visit_cannot_have_its_own_mean_and_variance():
         tm.lca("y", **COLUMNS).fit(LONE_WAVE, 1)
 
 
+@pytest.mark.parametrize("formula", ["y ~ 0 + C(wave)", "y ~ 1 + time"])
+def test_the_baseline_of_a_change_score_has_no_variance(formula):
+    change = DATA.assign(y=DATA["y"] - DATA.groupby("id")["y"].transform("first"))
+    with pytest.raises(tm.TrajmixError, match=r'"y" is 0 on every row where "time" is 1.*Drop the wave'):
+        fitted(change, formula=formula, variance="by_time")
+
+
 def test_a_class_that_covariates_decide_has_a_binomial_error():
     fit = fitted(DATA, membership="group")
     share = DATA["group"].mean()

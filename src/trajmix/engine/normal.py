@@ -69,7 +69,7 @@ class Normal:
     def collapsed(self, observations: Observations, local: Array, sizes: Array) -> Mask:
         """The likelihood is unbounded where a class's own covariance becomes singular on a few subjects."""
         theta = local[..., -len(self.parts) :]
-        own = (np.abs(theta - theta[:1]) > 1e-8).any(axis=(0, -1))  # (B,) whether the classes' covariances differ
+        own = np.any(np.abs(theta - theta[:1]) > 1e-8, axis=(0, -1))  # (B,) whether the classes' covariances differ
         with np.errstate(all="ignore"):
             variance = Prototypes.of(self.covariance, observations).conditional_variances(
                 theta[: None if own.any() else 1]

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from trajmix.model.model import Model
 
 MAX_LAG = 100_000
+MANY_TIES = 10  # enough visits to pull any curve through their one value
 SAME_TIME = 1e-6  # of the range of the times; it covers numbers that were once stored in single precision
 
 
@@ -93,23 +94,29 @@ def require_suitable_rows(shape: Shape, covariance: Covariance, observations: Ob
             refuse(later & (np.diff(observations.time, prepend=0) == 0), model.time, problem)
     if model.correlation == "brownian":
         refuse(observations.time < 0, model.time, "but Brownian motion starts at time 0. Shift the times.")
-        unspread = ~observations.random.values.any(axis=1)[observations.random.row] & (not model.nugget)
+        unspread = ~np.any(observations.random.values, axis=1)[observations.random.row] & (not model.nugget)
         problem = 'where Brownian motion has no variance. Add nugget=True or random="1".'
         refuse((observations.time == 0) & unspread, model.time, problem)
 
 
 def require_spread(shape: Shape, covariance: Covariance, observations: Observations, table: Table) -> None:
-    """A wave's own variance goes to zero if its only visit also has a mean to itself."""
+    """A wave's own variance goes to zero if the outcome has one value there, and the curve is free to meet it."""
     if not covariance.by_wave or covariance.nugget or covariance.random.count:
         return
-    alone = np.flatnonzero(np.bincount(observations.wave)[observations.wave] == 1)
-    directions = observations.curve.values[observations.curve.row[alone]] @ shape.curves.universal
-    if (fitted := alone[(directions**2).sum(axis=1) > (1 - 1e-8) * len(observations.wave)]).size:
-        column = shape.model.wave or shape.model.time
-        raise TrajmixError(
-            f'Only {table.whose(fitted[0])} is seen where "{column}" is {table.frame[column].iloc[fitted[0]]:g}, so '
-            'that wave cannot have both its own mean and its own variance. Drop the wave, or use variance="constant".'
-        )
+    wave, values, column = observations.wave, table.values.to_numpy(float), shape.model.wave or shape.model.time
+    example = np.empty(covariance.variances)
+    example[wave] = values
+    for number in np.flatnonzero(np.bincount(wave, values != example[wave]) == 0):
+        rows = np.flatnonzero(wave == number)
+        direction = observations.curve.values[observations.curve.row[rows]].sum(axis=0) @ shape.curves.universal
+        has_own_mean = direction @ direction > (1 - 1e-8) * len(wave) * len(rows)
+        if has_own_mean or len(rows) >= MANY_TIES:
+            where = f'where "{column}" is {shape.schedule.labels[number]}'
+            cause = f'"{shape.model.outcome}" is {example[number]:g} on every row {where}'
+            raise TrajmixError(
+                f"{cause if len(rows) > 1 else f'Only {table.whose(rows[0])} is seen {where}'}, so that wave has no "
+                'variance of its own. Drop the wave, or use variance="constant".'
+            )
 
 
 def require_identified(shape: Shape, covariance: Covariance, observations: Observations) -> None:

@@ -90,7 +90,7 @@ def _classes(fit: "Fit") -> Iterator[Flag]:
                 "classes share, or a family that allows for tied values.",
             )
     local = np.concatenate(fit.mixture.local(fit.mixture.theta[None])[:-1], axis=-1)[:, 0]
-    for first, second in combinations(np.flatnonzero(sizes >= EMPTY), 2):
+    for first, second in combinations(np.flatnonzero(sizes >= EMPTY).tolist(), 2):
         close = np.abs(local[first] - local[second]).max() < SAME_CLASS
         if close and _overlap(fit, first, second) > 0.5:  # classes with little variance may be close yet distinct
             message = f"Classes {labels[first]} and {labels[second]} are the same{_too_many(fit)}"
@@ -173,13 +173,13 @@ def _separation(fit: "Fit") -> Iterator[Flag]:
         return
     prior = np.exp(log_prior(fit.mixture.local(fit.mixture.theta[None])[-1], design.T[None]))[:, 0]
     decided = [
-        str(label)
+        f"class {label}"
         for label, share in zip(fit.mixture.labels, prior, strict=True)
         if share.sum() >= EMPTY and np.linalg.eigvalsh(design.T * (share * (1 - share)) @ design)[0] < SEPARATED
     ]
     if decided:
         yield Flag(
             "separation",
-            f"The membership covariates rule class {', '.join(decided)} in or out entirely for some subjects, so an "
+            f"The membership covariates rule {' and '.join(decided)} in or out entirely for some subjects, so an "
             "odds ratio is infinite and has no standard error. The curves are unaffected.",
         )
