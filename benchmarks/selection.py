@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/selection.py [GROUP ...] [--replicates N] [--only TEXT] [--exhaustive] [--keep FILE]
 
-The groups are paper300, paper750, null and other. `--keep` appends each data set's outcome to a file, and a later run
-reads it and fits only what is missing. `--exhaustive` fits every candidate, which shows what pruning loses.
+The groups are paper300, paper750, null, other and weak. `--keep` appends each data set's outcome to a file; a later
+run reads it and fits only what is missing. `--exhaustive` fits every candidate, which shows what pruning loses.
 """
 
 import argparse
@@ -98,6 +98,8 @@ GROUPS = {
         "binary, random intercept": Design(((-1.5, 0), (-2, 0.8)), [300, 200], 8, random=(1, 0, 0), binary=True),
         "binary, one class": Design(((-1, 0.2),), [500], 8, random=(1.5, 0, 0), binary=True),
     },
+    # The rule's weak spot, found while choosing it: a third class can stand in for a small spread of slopes.
+    "weak": {"faint random slopes": Design(((0, 0), (1, 0.8)), [200, 100], sds=(0.775,), random=(0.8, 0.2, 0.0))},
 }
 
 

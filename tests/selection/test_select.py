@@ -233,6 +233,22 @@ def test_orders_are_found_for_each_class():
     assert kept["bic"].is_monotonic_decreasing
 
 
+@pytest.fixture(scope="module")
+def levels():
+    """A flat and a rising class, each with widely spread levels."""
+    rng = np.random.default_rng(0)
+    y = 130 + 6 * TIMES * (rng.random((200, 1)) < 0.3) + rng.normal(0, 8, (200, 1)) + rng.normal(0, 5, (200, 5))
+    return tm.select(y, outcome="y", curve="time", by_class=(), **NAMES, n_jobs=1)
+
+
+def test_classes_keep_their_numbers_in_the_search_over_orders(levels):
+    assert levels.orders().orders == (0, 1)
+
+
+def test_lcta_is_followed_past_a_fit_with_a_stray_class(levels):
+    assert levels.lcta.classes >= 6
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -176,9 +176,9 @@ class Exploration:
             for place in sorted(self._reached if everyone else around):
                 wanted.append((place, leader.classes, leader.classes + 1, leader))
                 shown = everyone or self.plan.candidates[place].core
-                if (own := self.best(among=[place])) is not None and self.at_edge(own):
+                if any(own and self.at_edge(own) for own in (self.best(among=[place]), self.best(BIC, [place]))):
                     most = max(leader.classes + 1, MOST_SHOWN * (shown and self._same_curve(place, leader.candidate)))
-                    wanted.append((place, min(own.classes + 1, most), most, leader))
+                    wanted.append((place, min(self._reached[place] + 1, most), most, leader))
         return self._extend(wanted)
 
     def _same_curve(self, one: int, other: int) -> bool:

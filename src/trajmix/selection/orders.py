@@ -10,6 +10,7 @@ from scipy.special import chdtrc
 from trajmix.data.formula import columns_of
 from trajmix.engine.search import THOROUGH, Effort, Search
 from trajmix.errors import TrajmixError
+from trajmix.inference.matching import match_classes
 from trajmix.model.constructors import polynomial
 from trajmix.model.fit import Fit
 from trajmix.model.model import Model
@@ -54,7 +55,7 @@ def search_orders(fit: Fit, *, highest: int = 3, criterion: str = "bic") -> Orde
     log = [_row(step, orders, current, criterion) | {"kept": True}]
     while lower := [(*orders[:k], order - 1, *orders[k + 1 :]) for k, order in enumerate(orders) if order]:
         trials, step = {own: _refit(current, own, IN_PLACE) for own in lower}, step + 1
-        proper = {own: trial.criterion(criterion) for own, trial in trials.items() if not trial.degenerate}
+        proper = {own: trial.criterion(criterion) for own, trial in trials.items() if _follows(trial, current, own)}
         best = min(proper, key=proper.__getitem__, default=None)
         kept = best if best is not None and proper[best] < current.criterion(criterion) else None
         log += [_row(step, own, trial, criterion, current) | {"kept": own == kept} for own, trial in trials.items()]
@@ -65,6 +66,12 @@ def search_orders(fit: Fit, *, highest: int = 3, criterion: str = "bic") -> Orde
     if final.loglik > current.loglik + 0.01:
         log.append(_row(step + 1, orders, final, criterion) | {"kept": True})
     return OrderSearch(final, orders, pd.DataFrame(log))
+
+
+def _follows(trial: Fit, current: Fit, orders: Orders) -> bool:
+    """Whether it is a proper solution in which classes have not traded places to get a higher order back."""
+    places = match_classes(current.probabilities, trial.probabilities)
+    return not trial.degenerate and tuple(orders[place] for place in places) == orders
 
 
 def _refit(fit: Fit, orders: Orders, effort: Effort) -> Fit:
