@@ -38,6 +38,7 @@ def shapes(rows: int) -> dict[str, pl.DataFrame]:
             age=40 + pl.col("id") % 30,
         ),
         "whole scores with gaps": plain.with_columns(pl.col("sbp").round().cast(pl.Int64)),
+        "decimal commas": plain,
         "dates": plain.with_columns(
             year=pl.date(2020, 1, 1) + pl.duration(days=pl.col("year") * 30 + pl.col("id") % 300)
         ),
@@ -63,8 +64,9 @@ def main(rows: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "cohort.csv"
         for name, frame in shapes(rows).items():
-            frame.write_csv(path)
-            bare = cpu_seconds(partial(pd.read_csv, path))
+            delimiter, decimal = ";," if name == "decimal commas" else ",."
+            frame.write_csv(path, separator=delimiter, decimal_comma=decimal == ",")
+            bare = cpu_seconds(partial(pd.read_csv, path, sep=delimiter, decimal=decimal))
             alone = cpu_seconds(partial(tm.read, path))
             checked = cpu_seconds(partial(tm.read, path, id="id", time="year"))
             print(f"{name:26}{bare:9.2f}{alone:9.2f} ({alone / bare:.1f}x){checked:12.2f} ({checked / bare:.1f}x)")

@@ -78,7 +78,7 @@ def test_agrees_with_pandas_on_a_random_table():
 @pytest.mark.parametrize(
     ("frame", "columns", "options", "message"),
     [
-        (wide("y_0", "y_1", "y_mean"), "y_*", {}, "y_mean.*its own time"),
+        (wide("y_0", "y_1", "y_end"), "y_*", {}, "y_end.*its own time"),
         (wide("y_1", "y_01", "y_2"), "y_*", {}, "its own time"),
         (wide("y_0", "y_1", "y_2"), "z_*", {}, "No column matches"),
         (wide("y_0", "y_1", "y_2"), "y_*", {"times": [0, 1]}, "3 columns.*2 different times"),

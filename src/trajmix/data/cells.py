@@ -85,7 +85,8 @@ def _without_margins(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """The table without a row of units below its header, or totals and footnotes at its end."""
     head, tail = (part.astype("str").fillna("").to_numpy() for part in (table.head(HEAD_ROWS), table.tail(HEAD_ROWS)))
     start, end = 0, len(table)
-    while start < min(2, len(head) - 2) and _is_units(head[start], head[2:]):
+    qualtrics = len(head) > 2 and head[1, 0].startswith('{"ImportId"')  # the questions, then their internal names
+    while start < min(2, len(head) - 2) and (qualtrics or _is_units(head[start], head[2:])):
         notes.append(f"Row {table.index[start]} holds units or labels, not data, and was left out.")
         start += 1
     for position in range(len(tail) - 1, 0, -1):

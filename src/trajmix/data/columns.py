@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from trajmix.data.codes import KEPT, check_codes
+from trajmix.data.codes import KEPT, check_codes, check_worded_codes
 from trajmix.data.frames import Rows, as_frame, find_column
 from trajmix.data.ids import check_ids
 from trajmix.data.limits import check_size
@@ -56,6 +56,8 @@ def _check(ids: pd.Series, columns: dict[str, Any], frame: pd.DataFrame, time: s
     for name, values in columns.items():
         if values.dtype == float:
             check_codes(values, name, Rows(frame.index, ids), frame.attrs, is_time=name == time)
+        elif pd.api.types.is_string_dtype(values.dtype):
+            check_worded_codes(pd.Series(values), name, Rows(frame.index, ids), frame.attrs)
 
 
 def _column(frame: pd.DataFrame, name: str) -> pd.Series:

@@ -17,9 +17,12 @@ _MONTH = (
 _DATE_NAME = r"(?i)date|datum|fecha|timestamp"
 # The range of a count, and the seconds in its unit: days (spreadsheets, Stata, SAS), seconds and milliseconds.
 _COUNTS = ((1e4, 1e5, 86400.0), (1e8, 2e10, 1.0), (1e11, 5e12, 1e-3))
-_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d{4}-\d\d"
-_YEAR_LAST = r"(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)((?:,? .*)?)"
-_NAMED_MONTH = rf"(?i)([a-z]+,? )?(\d\d?(st|nd|rd|th)?\W*{_MONTH}\W*\d\d|{_MONTH}\W*(\d\d?\w*\W+\d\d|\d{{4}})).*"
+_YEAR_FIRST = r"\d{4}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d{4}-\d\d|\d{8}[T ]\d.*"
+_YEAR_LAST = r"(\d\d?)[-/. ] ?(\d\d?)[-/. ] ?(\d{4}|\d\d)((?:,? .*)?)"
+_UNSEPARATED = r"(0[1-9]|[12]\d|3[01])(0[1-9]|[12]\d|3[01])(19\d\d|20[0-4]\d)"
+_NAMED_MONTH = (
+    rf"(?i)([a-z]+,? )?((\d\d?(st|nd|rd|th)?|\d{{4}})\W*{_MONTH}\W*\d\d|{_MONTH}\W*(\d\d?\w*\W+\d\d|\d{{4}})).*"
+)
 
 
 def looks_like_dates(text: pd.Series) -> bool:
@@ -30,8 +33,8 @@ def looks_like_dates(text: pd.Series) -> bool:
     )
 
 
-def numeric_dates(values: Array, name: str) -> pd.Series | None:
-    """The dates that these numbers stand for, if they do: 20240131, or a count in a column called a date.
+def numeric_dates(values: Array, name: str, order: str | None, rows: Rows) -> pd.Series | None:
+    """The dates that these numbers stand for, if they do: 20240131, 31012024, or a count in a column called a date.
 
     A count's origin differs between programs. It is left at 1970, since only differences are used.
     """
@@ -39,11 +42,15 @@ def numeric_dates(values: Array, name: str) -> pd.Series | None:
     for smallest, largest, seconds in _COUNTS if re.search(_DATE_NAME, name) else ():
         if smallest < low and high < largest:
             return pd.Series(np.rint(values * seconds * 1e6).astype("datetime64[us]"))
-    if not 19000101 <= low <= high <= 21001231:
+    if not 1_01_1900 <= low <= high <= 31_12_2100:
         return None
-    digits = pd.Series(values).astype("str").str.removesuffix(".0")
+    digits = pd.Series(values, name=name).astype("str").str.removesuffix(".0").str.zfill(8)
     dates = pd.to_datetime(digits, format="%Y%m%d", errors="coerce")
-    return dates if dates.count() == digits.count() else None
+    if low > 1900_00_00 and high < 2101_00_00 and dates.count() == digits.count():
+        return dates
+    if digits.dropna().str.fullmatch(_UNSEPARATED).all():
+        return parse_dates(digits.str.replace(_UNSEPARATED, r"\1/\2/\3", regex=True), order, rows)
+    return None
 
 
 def check_date_codes(instants: NDArray[np.datetime64], name: str, rows: Rows) -> None:
@@ -61,13 +68,16 @@ def parse_dates(column: pd.Series, order: str | None, rows: Rows) -> pd.Series:
     """A column of text as instants in UTC."""
     if order is not None and order not in DATE_ORDERS:
         raise TrajmixError(f'The date order "{order}" is not one of {", ".join(DATE_ORDERS)}.')
-    codes, distinct = pd.factorize(column)
-    text = pd.Series(distinct)
+    categories = column.astype("category").cat
+    codes, text = categories.codes.to_numpy(), pd.Series(categories.categories).astype("str")
+    present = np.zeros(len(text) + 1, bool)  # a text that was declared missing says nothing of the others' order
+    present[codes] = True
+    text = text.where(present[:-1])
     year_last = text.str.fullmatch(_YEAR_LAST)
     spelt_out = text.where(text.str.fullmatch(_YEAR_FIRST) | text.str.fullmatch(_NAMED_MONTH))
     if year_last.any():
         spelt_out[year_last] = _year_first(text[year_last], order, str(column.name))
-    dates = pd.Series(_instants(spelt_out).array.take(codes, allow_fill=True), index=column.index)
+    dates = pd.Series(_instants(spelt_out).array.take(codes, allow_fill=True), column.index, name=column.name)
     if (unread := dates.isna().to_numpy() & (codes >= 0)).any():
         raise TrajmixError(
             f'"{column.name}" holds "{column.iloc[int(unread.argmax())]}" in {rows.first(unread)}, which is not a date '
@@ -93,6 +103,11 @@ def _year_first(text: pd.Series, order: str | None, name: str) -> pd.Series:
             raise TrajmixError(
                 f'The dates in "{name}", such as "{text[differs].iloc[0]}", may have the day or the month first. '
                 "Say which with --date-order dmy or --date-order mdy (date_order= in tm.read)."
+            )
+        if not month_first and fields[2].between(1, 31).all() and np.ptp(fields[0]) < np.ptp(fields[2]):
+            raise TrajmixError(
+                f'The dates in "{name}", such as "{text.iloc[0]}", may have the day or the year first. '
+                "Say which with --date-order dmy or --date-order ymd (date_order= in tm.read)."
             )
         order = "dmy" if day_first >= month_first else "mdy"
     year, month, day = (fields[order.index(letter)] for letter in "ymd")

@@ -1,11 +1,10 @@
 """CSV, TSV and whitespace-separated text, as columns of text."""
 
-import codecs
 import csv
 import io
 import re
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -21,8 +20,9 @@ from trajmix.data.write import unescape
 from trajmix.errors import TrajmixError
 
 DELIMITERS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": " "}
+DELIMITER = "trajmix.delimiter"  # the key in DataFrame.attrs, until the columns have their types
 # One accent in a file of digits is no evidence for choosing among all the world's code pages.
-_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _DECIMAL = re.compile(r"-?(\d+\.(\d\d?|\d{4,})|0?\.\d+)")
 _PLAIN = re.compile(r"-?(0|[1-9]\d{0,14})?(\.\d+)?([eE][+-]?\d+)?")
 _BLOCK = 2**18
@@ -38,12 +38,15 @@ def read_delimited(source: Source, notes: list[str]) -> pd.DataFrame:
     head, ends = _head(lines, delimiter)
     skipped, names = find_header(head, source)
     width = max(len(row) for row in head[max(skipped - 1, 0) :])
-    check_size(_count(data, "\r" if lines[0].endswith("\r") else "\n"), width)
+    line_count = _count(data, "\r" if lines[0].endswith("\r") else "\n")
+    check_size(line_count, width)
     start = len("".join(lines[: ends[skipped]]).encode())
     if source.names is None and _has_row_names(names, head[skipped:]):
         names = ["", *names]
     body = _body(data, start, width, delimiter, _measured_columns(head[skipped:], names, delimiter, source))
     body.index = pd.RangeIndex(ends[skipped] + 1, ends[skipped] + 1 + len(body))
+    if ends[skipped] + len(body) < line_count:
+        _check_quotes(body, delimiter)
     _check_widths(body, len(names), delimiter, source)
     if b"'" in data:
         body = pd.DataFrame({position: unescape(column) for position, column in body.items()})
@@ -51,19 +54,20 @@ def read_delimited(source: Source, notes: list[str]) -> pd.DataFrame:
     called = {mark: name for name, mark in DELIMITERS.items()}.get(delimiter, f'"{delimiter}"')
     notes += [f"Columns are separated by a {called}."] if delimiter != "," else []
     notes += [f"The data start in row {ends[skipped] + 1}."] if skipped > 1 else []
-    return name_columns(body, names, source, notes)
+    table = name_columns(body, names, source, notes)
+    table.attrs[DELIMITER] = delimiter
+    return table
 
 
 def _utf8(source: Source, notes: list[str]) -> bytes:
-    data = source.path.read_bytes()
-    plain = sum(map(len, takewhile(bytes.isascii, (data[at : at + _BLOCK] for at in range(0, len(data), _BLOCK)))))
-    if plain == len(data) and b"\0" not in data:  # ASCII needs no decoding
-        return data
     import chardet
 
-    encoding = (
-        source.encoding or chardet.detect(data, max_bytes=plain + 2 * _BLOCK, include_encodings=_ENCODINGS)["encoding"]
-    )
+    data = source.path.read_bytes()
+    plain = data.isascii()
+    evidence = _BLOCK if plain else len(data)  # the only accent may be in the last row
+    encoding = source.encoding or chardet.detect(data, max_bytes=evidence, include_encodings=_ENCODINGS)["encoding"]
+    if plain and encoding == "ascii":  # already UTF-8
+        return data
     if encoding is None:
         raise TrajmixError(
             f'"{source.path}" is not text. Save it as CSV, or end its name as its format does, such as .xlsx or .sav.'
@@ -74,9 +78,7 @@ def _utf8(source: Source, notes: list[str]) -> bytes:
         raise TrajmixError(
             f'"{source.path}" cannot be read as {encoding} ({error}). Give its --encoding (encoding= in tm.read).'
         ) from error
-    if encoding.lower().startswith("utf-8"):
-        return data.removeprefix(codecs.BOM_UTF8)
-    notes.append(f"The text is encoded as {encoding}.")
+    notes += [] if encoding.lower().startswith("utf-8") else [f"The text is encoded as {encoding}."]
     return text.removeprefix("\N{BYTE ORDER MARK}").encode()
 
 
@@ -173,6 +175,21 @@ def _has_row_names(names: list[str], rows: Grid) -> bool:
     rows = [row for row in rows if row]
     one_more = bool(rows) and all(len(row) == len(names) + 1 and row[-1].strip() for row in rows)
     return one_more and len({row[0] for row in rows}) == len(rows) and all(row[0].isdigit() for row in rows)
+
+
+def _check_quotes(body: pd.DataFrame, delimiter: str) -> None:
+    """Refuse a cell of several lines that is as wide as a row: two stray quotes have swallowed the rows between."""
+    for _, column in body.select_dtypes("str").items():
+        cells = column[column.str.contains("[\r\n]")]
+        marks = cells.str.count(re.escape(delimiter))
+        breaks = cells.str.count("\r\n|\r|\n")
+        # Prose has commas and spaces too, but not just as many as rows have.
+        swallowed = (marks == breaks * (body.shape[1] - 1)) & cells.str.contains(rf"[\r\n].*\d{re.escape(delimiter)}")
+        if swallowed.any():
+            raise TrajmixError(
+                f"A quote in row {swallowed.idxmax()} is not closed until a later row, so the rows between would be "
+                "lost. Remove the quote, or close it."
+            )
 
 
 def _check_widths(body: pd.DataFrame, width: int, delimiter: str, source: Source) -> None:

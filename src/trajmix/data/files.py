@@ -1,11 +1,12 @@
 """Any supported file as a table of typed columns."""
 
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from trajmix.data.codes import Code, blank_codes
-from trajmix.data.delimited import read_delimited
+from trajmix.data.delimited import DELIMITER, read_delimited
 from trajmix.data.frames import find_column
 from trajmix.data.ids import id_columns, ids_as_typed
 from trajmix.data.limits import MAX_FILE_BYTES, check_limit
@@ -48,6 +49,7 @@ def clean(
     text = [label for label, kind in table.dtypes.items() if kind == "str" and label not in (*ids, *verbatim)]
     # Declared text, such as "<5", must go before a column can be numeric; -99 may be spelt "-99,0" until it is.
     blank_codes(table, missing, ids, notes)
+    source = replace(source, delimiter=table.attrs.pop(DELIMITER, None))
     type_columns(table, text, source, notes, trust_point=source.path.suffix.lower() in WORKBOOKS)
     blank_codes(table, missing, ids, notes)
     for label in ids:

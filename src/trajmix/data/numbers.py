@@ -13,7 +13,7 @@ from trajmix.errors import TrajmixError
 
 MISSING_TEXT = ["", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "#NULL!", "<NA>"]
 # Among numbers these can mean nothing else. They include Stata's .a to .z and SAS's ._ as exported.
-_MISSING_NUMBER = r"(?i)(\.[a-z_]?|n/?a|#n/a|nan|null|#null!|<na>|)"
+_MISSING_NUMBER = r"(?i)(\.[a-z_]?|n/?a|#n/a|nan|null|#(null|div/0|value|num|ref)!|<na>|)"
 _SPELLING = {
     ".": r"[+-]?((\d+|[1-9]\d{0,2}([, '\x{2019}]\d{3})+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?",
     ",": r"[+-]?((\d+|[1-9]\d{0,2}([. '\x{2019}]\d{3})+)(,\d*)?|,\d+)([eE][+-]?\d+)?",
@@ -104,6 +104,14 @@ def blank_missing(column: pd.Series) -> pd.Series:
     return pd.Series(text, index=column.index, name=column.name, dtype="str")
 
 
+def distinct_texts(column: pd.Series) -> pd.Series:
+    """As `blank_missing`, but as categories, so that all later work is done once for each distinct text."""
+    stated = isinstance(column.dtype, pd.CategoricalDtype)
+    codes, distinct = (column.cat.codes.to_numpy(), column.cat.categories) if stated else pd.factorize(column)
+    tidy = blank_missing(pd.Series(distinct).astype("str")).astype("category")
+    return pd.Series(tidy.array.take(codes, allow_fill=True), column.index, name=column.name)
+
+
 def every_cell(text: pd.Series, pattern: str) -> bool:
     """Whether all text that is not missing matches. The first rows settle most columns."""
     distinct = (part.drop_duplicates().dropna() for part in (text.head(_SAMPLE), text))
@@ -159,6 +167,8 @@ def check_categories(column: pd.Series, rows: Rows, *, expected: bool = False) -
 
     Where numbers are `expected`, as in an outcome, a majority of them is enough.
     """
+    if holds_numbers(column):  # such as Decimal objects
+        return
     sample = column.iloc[:: len(column) // _SAMPLE + 1].dropna().astype("str")
     if len(sample) and sample.str.match(r"\W*\d").mean() < 0.25:
         return

@@ -1,12 +1,14 @@
 """Files that carry their own types: SPSS, Stata, SAS and Parquet."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from trajmix.data.frames import from_arrow, matching_columns, quoted
+from trajmix.data.codes import LABELLED
+from trajmix.data.frames import from_arrow, loose, matching_columns, quoted
 from trajmix.data.limits import check_size
 from trajmix.data.source import Source
 from trajmix.data.times import label_times
@@ -20,6 +22,10 @@ PACKAGES = {
     ".sas7bdat": ("SAS", "read_sas7bdat"),
     ".xpt": ("SAS transport", "read_xport"),
 }
+_NO_ANSWER = re.compile(
+    r"(?i)[\W\d]*(missing( data| value)?|refus(al|ed)( to answer)?|(don.?t|do not) know\b.*|no (answer|response)"
+    r"|(in|not )applicable|not (answered|asked|ascertained))\W*"
+)
 
 
 def read_package(source: Source, notes: list[str]) -> pd.DataFrame:
@@ -42,7 +48,15 @@ def read_package(source: Source, notes: list[str]) -> pd.DataFrame:
             frame[time] = frame[time].map(labelled.pop(time))
     if labelled:
         notes.append(f"Value labels of {quoted(labelled)} are not applied; write C(name) to fit numbers as categories.")
-    return frame.infer_objects().set_axis(pd.RangeIndex(1, len(frame) + 1))
+    frame = frame.infer_objects().set_axis(pd.RangeIndex(1, len(frame) + 1))
+    if doubted := {loose(name): codes for name, labels in labelled.items() if (codes := _non_answers(labels))}:
+        frame.attrs[LABELLED] = doubted
+    return frame
+
+
+def _non_answers(labels: dict[Any, str]) -> list[float]:
+    """The numbers with labels such as "Refused". Files often label these without defining them as missing."""
+    return [float(code) for code, label in labels.items() if not isinstance(code, str) and _NO_ANSWER.fullmatch(label)]
 
 
 def _labels_hold_the_times(column: pd.Series, labels: dict[Any, str]) -> bool:

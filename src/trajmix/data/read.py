@@ -8,12 +8,12 @@ import pandas as pd
 
 from trajmix.arrays import Index
 from trajmix.data.account import ACCOUNT, describe
-from trajmix.data.codes import Code, Codes, by_column, check_codes, record_kept
+from trajmix.data.codes import Code, Codes, by_column, check_codes, check_worded_codes, record_kept
 from trajmix.data.duplicates import settle_duplicates
 from trajmix.data.files import clean, load
 from trajmix.data.frames import Rows, find_column, loose
 from trajmix.data.ids import check_ids, number_subjects
-from trajmix.data.numbers import check_categories, is_text, to_numbers
+from trajmix.data.numbers import check_categories, holds_numbers, is_text, to_numbers
 from trajmix.data.source import Source, expand_names
 from trajmix.data.times import TimeRules, to_time
 from trajmix.data.wide import Block, Times, Wide, find_blocks, stack, time_blocks, with_subjects
@@ -160,10 +160,12 @@ def _check(
         check_ids(table[id], list(others.values()) if strict else [])
     for label, column in others.items():
         try:
-            if is_text(column):
-                check_categories(column, rows, expected=label == outcome)
-            elif column.dtype.kind in "fi":
+            if holds_numbers(column):
                 check_codes(to_numbers(column, rows), str(label), rows, table.attrs, is_time=label == time)
+            elif is_text(column):
+                check_categories(column, rows, expected=label == outcome)
+                if strict:
+                    check_worded_codes(column, str(label), rows, table.attrs)
         except TrajmixError as problem:
             if strict:
                 raise

@@ -11,7 +11,7 @@ from trajmix.arrays import Array
 from trajmix.data.dates import check_date_codes, looks_like_dates, numeric_dates, parse_dates
 from trajmix.data.frames import Rows, loose, quoted
 from trajmix.data.ids import number_subjects
-from trajmix.data.numbers import Spellings, blank_missing, holds_numbers, to_numbers
+from trajmix.data.numbers import Spellings, distinct_texts, holds_numbers, to_numbers
 from trajmix.errors import TrajmixError
 
 SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400, "weeks": 604800}
@@ -44,34 +44,38 @@ def to_time(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str
     if holds_numbers(column) and rules.labels is None:
         return _from_numbers(column, ids, rules, notes)
     if column.dtype.kind == "M":
-        return _since_baseline(column, ids, rules, notes)
+        return _since_baseline(
+            pd.to_datetime(column, utc=True, cache=False).astype("datetime64[us, UTC]"), ids, rules, notes
+        )
     if column.dtype.kind == "m":
         notes.append(f'"{column.name}" holds durations, now in {rules.unit}.')
         return column.astype("timedelta64[us]").to_numpy() / rules.step
-    text = blank_missing(column.astype("str"))
+    text = distinct_texts(column)
     if rules.labels is None:
-        if looks_like_dates(text.head(100_000).dropna().drop_duplicates()):
-            dates = parse_dates(text, rules.date_order, Rows(column.index, ids))
-            return _since_baseline(dates.rename(str(column.name)), ids, rules, notes)
+        if looks_like_dates(text.head(100_000).dropna().drop_duplicates().astype("str")):
+            return _since_baseline(parse_dates(text, rules.date_order, Rows(column.index, ids)), ids, rules, notes)
         if (spellings := Spellings(text)).marks() or spellings.meant_as_numbers():
             return _from_numbers(text, ids, rules, notes)
-    return _from_labels(text, _stated_order(column), rules, notes)
+    return _from_labels(text.astype("str"), _stated_order(column), rules, notes)
 
 
 def _from_numbers(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
     values = to_numbers(column, Rows(column.index, ids))
-    dates = numeric_dates(values, str(column.name))
+    dates = numeric_dates(values, str(column.name), rules.date_order, Rows(column.index, ids))
     return values if dates is None else _since_baseline(dates.rename(str(column.name)), ids, rules, notes)
 
 
 def _since_baseline(dates: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
-    instants = (
-        pd.to_datetime(dates, utc=True, cache=False).astype("datetime64[us, UTC]").dt.tz_localize(None).to_numpy()
-    )
+    instants = dates.to_numpy("datetime64[us]")  # in UTC
     check_date_codes(instants, str(dates.name), Rows(ids.index, ids))
-    baseline = pd.Series(instants).groupby(number_subjects(ids), sort=False).transform("min").to_numpy()
+    subject = number_subjects(ids)
+    elapsed = instants.view(np.int64).astype(float)  # whole microseconds, so differences are exact
+    elapsed[np.isnat(instants)] = np.nan
+    baseline = np.full(subject.max(initial=0) + 2, np.nan)  # the last is for rows without an id
+    np.fmin.at(baseline, subject, elapsed)
     notes.append(f'"{dates.name}" holds dates, now {rules.unit} since each subject\'s first date (see --time-unit).')
-    return np.divide(instants - baseline, rules.step)
+    elapsed -= baseline[subject]
+    return np.divide(elapsed, rules.step / np.timedelta64(1, "us"), out=elapsed)
 
 
 def _stated_order(column: pd.Series) -> list[str] | None:
@@ -107,6 +111,7 @@ def label_times(labels: Sequence[str], given: Mapping[str, float] | None = None)
         times = {_label_key(label): float(time) for label, time in given.items()}
         keys = [_label_key(label) for label in labels]
         return [times[key] for key in keys] if times.keys() >= set(keys) else None
+    labels = [re.sub(r"_arm_\d+$", "", label) for label in labels]  # as REDCap names its events
     numbered = [label for label in labels if loose(label) not in _BASELINE]
     numbers = _spelt_numbers(numbered)
     # Beside "Week 0" or "Week -2", a baseline need not be at 0.

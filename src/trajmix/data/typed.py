@@ -9,9 +9,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trajmix.data.dates import looks_like_dates
 from trajmix.data.frames import counted, loose
 from trajmix.data.ids import EXACT_FLOAT
-from trajmix.data.numbers import MISSING_TEXT, Spellings, blank_missing, cast_text, every_cell, plain_integers
+from trajmix.data.numbers import (
+    MISSING_TEXT,
+    Spellings,
+    blank_missing,
+    cast_text,
+    distinct_texts,
+    every_cell,
+    plain_integers,
+)
 from trajmix.data.source import Source
 from trajmix.errors import TrajmixError
 
@@ -33,8 +42,14 @@ def type_columns(
     for label in labels:
         if (integers := plain_integers(table[label])) is not None:
             table[label] = integers
-        elif Spellings(table[label].head(_PROBE)).has_words():
+            continue
+        head = Spellings(table[label].head(_PROBE))
+        if head.has_words() and loose(label) == loose(source.time) and looks_like_dates(head.column):
+            table[label] = distinct_texts(table[label])
+        elif head.has_words():
             table[label] = _words(table[label], _FEW_CATEGORIES if source.id is None else _MOST_CATEGORIES, notes)
+        elif head.has_mark(","):
+            spelt[label] = Spellings(table[label])
         elif (numbers := _plain_numbers(table, label, source, trust_point)) is not None:
             table[label] = numbers
         elif source.id is None and _needs_its_digits(table[label]):
@@ -46,6 +61,8 @@ def type_columns(
         if (mark := _mark(spellings, agreed, source)) is not None:
             table[label] = spellings.values(mark)
             notes += [_COMMA_NOTE] if mark == "," and _COMMA_NOTE not in notes else []
+            if len(spellings.marks()) > 1 and not spellings.has_mark(mark):
+                notes.append(f'In "{label}", the mark separates thousands (see --decimal).')
 
 
 def _plain_numbers(table: pd.DataFrame, label: Any, source: Source, trust_point: bool) -> Any:
@@ -79,14 +96,17 @@ def _agreed_mark(table: pd.DataFrame, spelt: list[Spellings]) -> str | None:
 
 
 def _mark(spellings: Spellings, agreed: str | None, source: Source) -> str | None:
-    marks = spellings.marks()
-    if len(marks) > 1:
-        # With no sign of a decimal comma in the file, 1.234 is what it seems. 1,234 never is.
-        return agreed or (None if spellings.has_mark(",") else ".")
-    if marks and source.decimal not in (None, marks[0]) and spellings.has_mark():
+    marks, usual = spellings.marks(), "," if source.delimiter == ";" else "."
+    if len(marks) > 1 and agreed is None:
+        return None if spellings.has_mark(",") else "."  # 1.234 is what it seems; 1,234 never is
+    if agreed and len(marks) > 1:
+        # Another column's "1,2" may be a list, and its "1.2" a code. To read thousands, the delimiter must agree.
+        return agreed if source.decimal or spellings.has_mark(agreed) or agreed == usual else None
+    if marks and source.decimal not in (None, marks[0], usual) and spellings.has_mark():
+        name = spellings.column.name
         raise TrajmixError(
-            f'"{spellings.column.name}" is written with the decimal mark "{marks[0]}", not "{source.decimal}". '
-            "Correct --decimal, or leave it out."
+            f'"{name}" is written with the decimal mark "{marks[0]}", not "{source.decimal}". '
+            f'Correct --decimal, or use --categorical "{name}" if it holds no numbers.'
         )
     return marks[0] if marks else None
 

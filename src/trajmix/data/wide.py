@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from trajmix.data.codes import KEPT
+from trajmix.data.codes import KEPT, LABELLED
 from trajmix.data.frames import Rows, as_frame, find_column, loose, matching_columns, quoted, suggestion
 from trajmix.data.limits import check_size
 from trajmix.data.numbers import check_categories, holds_numbers, is_text
@@ -21,6 +21,8 @@ Columns = str | Sequence[Any]
 Wide = Columns | Mapping[str, Columns]
 Times = Columns | Mapping[str, float] | None
 _NAMELESS = "y"
+_OCCASION = re.compile(r"(?i)[tvw]|wave|visit|time|round|fu|day|week|wk|month|year|yr")
+_DERIVED = re.compile(r"\W*(mean|avg|average|median|sd|min|max|sum|total|change|diff|delta|slope|units?)")
 
 
 @dataclass(frozen=True)
@@ -150,6 +152,7 @@ def _matching(frame: pd.DataFrame, pattern: str, name: str | None) -> Block:
     # Separators in the pattern are needed, though any will do: "sbp_*" takes "SBP 3" but not "sbpmed_3".
     exact = re.compile(f"{re.escape(_spaced(start))}(.+){re.escape(_spaced(end))}")
     found = {column: match[1] for column in frame.columns if (match := exact.fullmatch(_spaced(str(column).strip())))}
+    found = {column: label for column, label in found.items() if not _DERIVED.fullmatch(label)}  # sbp_mean is no wave
     if not found:
         raise TrajmixError(f'No column matches "{pattern}". {suggestion(frame.columns, pattern)}')
     joined = all(label.startswith("-") for label in found.values())  # "sbp-1", "sbp-2" are not negative times
@@ -163,7 +166,7 @@ def _spaced(name: str) -> str:
 
 def _stem(start: str, end: str) -> str:
     start, end = start.strip(" _.-"), end.strip(" _.-")
-    return (end if len(start) <= 1 < len(end) else start) or end or _NAMELESS
+    return (end if end and (_OCCASION.fullmatch(start) or len(start) <= 1 < len(end)) else start) or end or _NAMELESS
 
 
 def stack(frame: pd.DataFrame, blocks: list[Block], id: str, time: str, times: Times, notes: list[str]) -> pd.DataFrame:
@@ -185,10 +188,14 @@ def stack(frame: pd.DataFrame, blocks: list[Block], id: str, time: str, times: T
     long = frame[others].take(subject)
     long = long.assign(**({} if values is None else {time: np.array(values)[wave]}), **stacked)
     long = long[list(dict.fromkeys([id, time, *waves, *others]))]
-    kept = frame.attrs.get(KEPT, {})
-    by_block = {loose(name): [code for c in cols for code in kept.get(loose(c), [])] for name, cols in waves.items()}
-    long.attrs = {KEPT: by_block | kept} if kept else {}
+    long.attrs = {key: _by_block(frame.attrs[key], waves) for key in (KEPT, LABELLED) if key in frame.attrs}
     return long if values is not None else long[long[list(waves)].notna().any(axis=1).to_numpy()]
+
+
+def _by_block(codes: dict[str, list[float]], waves: dict[str, list[Any]]) -> dict[str, list[float]]:
+    """Codes by column, with those of wide columns under their long name too."""
+    by_name = {loose(name): [code for c in cols for code in codes.get(loose(c), [])] for name, cols in waves.items()}
+    return by_name | codes
 
 
 def _layout(
