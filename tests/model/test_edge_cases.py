@@ -164,3 +164,29 @@ def test_a_slip_in_an_argument_is_named(slip):
 def test_covariates_of_curves_need_values():
     with pytest.raises(tm.TrajmixError, match="by name"):
         fitted(DATA, 1, common="age").curves(covariates=["age"])
+
+
+def test_a_distant_class_changes_neither_the_errors_nor_the_flags():
+    data, model = cohort(0, 80), tm.Model("y ~ 1 + time", id="id", time="time", random="1")
+    near, far = (model.fit(data.assign(y=data["y"] + gap * (data["id"] < 5)), 3, starts=20) for gap in (100, 30_000))
+    np.testing.assert_allclose(far.parameters["se"], near.parameters["se"], rtol=0.01)
+    assert not far.flags
+
+
+def test_the_limit_of_compound_symmetry_follows_the_visits_and_not_the_waves():
+    rng = np.random.default_rng(0)
+    y, time = (
+        rng.multivariate_normal([0, 0], [[1, -0.5], [-0.5, 1]], 600),
+        rng.integers(8, size=(600, 1)) + np.arange(2),
+    )
+    data = {"id": np.arange(600).repeat(2), "time": time.ravel(), "y": y.ravel()}
+    fit = tm.cpmm("y", id="id", time="time", correlation="cs").fit(data, 1)
+    assert fit.variances.set_index("term").loc["correlation", "estimate"] == pytest.approx(-0.5, abs=0.08)
+    with pytest.raises(tm.TrajmixError, match='id "a"'):
+        fit.predict_proba({"id": ["a"] * 5, "time": range(5), "y": [0, 1, 0, 1, 0.5]})
+
+
+def test_a_covariate_whose_name_begins_that_of_a_category_is_held_at_its_mean():
+    data = cohort(0).assign(age_group=lambda frame: frame["treated"])
+    fit = tm.Model("y ~ time + age + C(age_group)", id="id", time="time").fit(data, 1)
+    assert fit.curves([2])["estimate"][0] == pytest.approx(fit.curves([2], {"age": data["age"].mean()})["estimate"][0])

@@ -14,8 +14,12 @@ class CompoundSymmetry(Pattern):
     serial = False
     exchangeable = True
 
+    @property
+    def covers_waves(self) -> bool:
+        return self.schedule.span >= len(self.schedule.waves)
+
     def measure(self, pairs: Pairs) -> Array:
-        return 1.0 - pairs.same
+        return (~pairs.same).astype(float)
 
     def correlation(self, theta: Array, measure: Array) -> Derived:
         # theta is the log ratio of the matrix's two eigenvalues, so both stay positive.

@@ -55,6 +55,11 @@ class Pattern(ABC):
         return self.serial and not self.needs_waves
 
     @property
+    def covers_waves(self) -> bool:
+        """Whether its matrix for a subject seen at every wave is always positive definite."""
+        return True
+
+    @property
     def size(self) -> int:
         return 1
 

@@ -65,17 +65,22 @@ class RandomEffects:
         by_root = 2 * by_matrix @ self.root(theta)
         return (self.root_slopes(theta) * by_root[..., None, :, :]).sum(axis=(-1, -2))
 
-    def describe(self, theta: Array, names: Sequence[str], basis: Array, unit: float) -> list[Quantity]:
-        """G for the user's terms, where the engine's columns are `terms @ basis` and its outcome is in `unit`s."""
+    def describe(
+        self, theta: Array, names: Sequence[str], basis: Array, unit: float, least: Array | float = NO_VARIANCE
+    ) -> list[Quantity]:
+        """G for the user's terms, where the engine's columns are `terms @ basis` and its outcome is in `unit`s.
+
+        A variance below `least` counts as zero.
+        """
         root = basis @ self.root(theta)
         matrix = root @ root.mT
         variance = np.diagonal(matrix, axis1=-2, axis2=-1)
-        vanished = variance < NO_VARIANCE * (basis * basis).sum(axis=1)
+        vanished = variance < np.multiply.outer(least, (basis * basis).sum(axis=1))
         found = [
             Quantity("random", f"variance of {name}", unit**2 * variance[..., a], POSITIVE, vanished[..., a])
             for a, name in enumerate(names)
         ]
-        singular = np.linalg.svd(self.root(theta), compute_uv=False).min(axis=-1, initial=1) ** 2 < NO_VARIANCE
+        singular = np.linalg.svd(self.root(theta), compute_uv=False).min(axis=-1, initial=1) ** 2 < least
         for a, b in () if self.diagonal else combinations(range(self.count), 2):
             pair, covariance = f"{names[a]} and {names[b]}", matrix[..., a, b]
             rho = covariance / np.sqrt(variance[..., a] * variance[..., b] + 1e-300)

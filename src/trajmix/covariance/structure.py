@@ -82,7 +82,11 @@ class Covariance:
             *(variance(name, pieces.log_variance[..., index], factor) for index, name in enumerate(names)),
             *([variance("nugget variance", pieces.log_nugget[..., 0])] if self.nugget else []),
             *self.pattern.describe(pieces.pattern),
-            *(self.random.describe(pieces.random, random_names, random_basis, unit) if self.random.count else []),
+            *(
+                self.random.describe(pieces.random, random_names, random_basis, unit, least)
+                if self.random.count
+                else []
+            ),
         ]
 
 

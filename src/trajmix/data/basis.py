@@ -28,7 +28,7 @@ class Basis:
         share = np.bincount(design.row, minlength=len(design.values)) / len(design.row)
         centred = np.array([name != INTERCEPT for name in names]) & (centre and rotate and INTERCEPT in names)
         shift = share @ design.values * centred
-        triangle = np.linalg.qr((design.values - shift) * np.sqrt(share)[:, None], mode="r")
+        triangle = np.asarray(np.linalg.qr((design.values - shift) * np.sqrt(share)[:, None], mode="r"), float)
         length = np.sqrt((triangle * triangle).sum(axis=0))
         noise = np.maximum(1e-11 * length, 1e-14 * np.abs(shift))
         kept = list(range(len(names)))
@@ -68,7 +68,7 @@ class Basis:
     def to_terms(self, names: Sequence[str]) -> Array:
         """(terms, m): turns coefficients of the engine's columns, if they lie in these terms' span, into the terms'."""
         at, span = self.positions(names), self.span(names)
-        found = np.linalg.solve(np.triu(span.T @ self.coordinates[:, at]), span.T)
+        found = np.asarray(np.linalg.solve(np.triu(span.T @ self.coordinates[:, at]), span.T), float)
         if INTERCEPT in names:
             found[names.index(INTERCEPT)] -= self.shift[at] @ found
         return found

@@ -76,13 +76,13 @@ def build_panel(
     traits = [_hashable(values) for values in held.values()]
     order = _canonical_order(frame, needs, positions, counts, traits)
     order = order[kept[order]]
-    rows = tuple(
+    outcomes = tuple(
         Rows(frame.take(rows[rows_of(offsets_of(count), order)]), count[order], _planned(frame, one, usable), dropped)
         for one, rows, count, (usable, _, dropped) in zip(needs, positions, counts, found, strict=True)
     )
     subjects = pd.DataFrame({name: values.take(order) for name, values in held.items()}, range(len(order)))
     excluded = pd.Series(reasons[~kept], ids[~kept], object, "reason")
-    return Panel(ids[order], order.argsort(), subjects, rows, excluded)
+    return Panel(ids[order], order.argsort(), subjects, outcomes, excluded)
 
 
 def subject_rows(column: pd.Series, subject: Index, ids: pd.Index, problem: str) -> Index:

@@ -13,7 +13,7 @@ class Schedule:
     waves: tuple[float, ...]  # the times, or the values of the wave column; empty for own visit times
     positions: tuple[int, ...]  # of each wave, counting those at which nobody was observed
     longest_lag: int  # within one subject, in positions
-    span: int  # the most visits that one covariance matrix must cover
+    span: int  # the most visits of a subject, and at least two
     typical_gap: float
     shortest_gap: float
     first_time: float
@@ -57,7 +57,7 @@ def learn_schedule(
         tuple(waves.tolist()),
         tuple(positions.tolist()),
         longest_lag=int(np.abs(lags).max()),
-        span=max(most, len(waves), 2),
+        span=max(most, 2),
         typical_gap=float(gaps.mean()),
         shortest_gap=float(gaps.min()),
         first_time=float(time.min()),

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trajmix.arrays import Array
+from trajmix.arrays import Array, Index
 
 BLOCKS_PAY = 20  # rows
 
@@ -10,7 +10,7 @@ BLOCKS_PAY = 20  # rows
 def inverse(matrices: Array) -> Array:
     """Invert (..., r, r). A singular matrix gives NaN, so that one wild start cannot stop its batch."""
     try:
-        return np.linalg.inv(matrices)
+        return np.asarray(np.linalg.inv(matrices), float)
     except np.linalg.LinAlgError:
         singular = (np.linalg.slogdet(matrices).sign == 0)[..., None, None]
         return np.where(singular, np.nan, np.linalg.inv(np.where(singular, np.eye(matrices.shape[-1]), matrices)))
@@ -21,7 +21,7 @@ def blockwise_inverse(matrices: Array) -> Array:
     if matrices.shape[-1] < BLOCKS_PAY:
         return inverse(matrices)
     linked = np.fmax.reduce(np.abs(matrices), axis=0) > 0
-    block = np.arange(len(linked))
+    block: Index = np.arange(len(linked))
     while ((lowest := np.where(linked, block, block[:, None]).min(axis=1)) < block).any():
         block = lowest
     found, size = np.zeros_like(matrices), np.bincount(block)[block]

@@ -1,6 +1,6 @@
 """One outcome's rows, sorted by subject and time."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -27,7 +27,7 @@ class Observations:
     extras: Mapping[str, Design] = field(default_factory=dict)  # what a family needs: trials, exposure, ...
 
     @cached_property
-    def derived(self) -> dict[Hashable, Any]:
+    def derived(self) -> dict[object, Any]:
         """Where densities keep what they have worked out from these rows."""
         return {}
 

@@ -26,7 +26,8 @@ class Prototypes:
     def of(cls, covariance: Covariance, observations: Observations, count: int = 4) -> "Prototypes":
         waves = len(covariance.pattern.schedule.waves) * (observations.wave.min() >= 0)  # new subjects may be off them
         whole_schedule = covariance.by_wave or (covariance.pattern.needs_waves and not covariance.pattern.markov)
-        on_waves = waves and (whole_schedule or (waves <= FEW_WAVES and observations.random_follows_waves))
+        few = waves <= FEW_WAVES and observations.random_follows_waves and covariance.pattern.covers_waves
+        on_waves = waves and (whole_schedule or few)
         count = 1 if on_waves and observations.random_follows_waves else count
         if (key := (cls, covariance, count)) not in observations.derived:
             choose = cls._on_waves if on_waves else cls._from_subjects

@@ -43,9 +43,8 @@ class Effort:
 # 240 starts find a basin that draws 2% of them with probability 0.99. All are finished, because on hard cases a start's
 # rank after screening says little about where it will end.
 THOROUGH = Effort(starts=80, finished=80, rounds=3, ladder=True)
-INTEGRATING = Effort(
-    starts=40, finished=12, rounds=2, ladder=True
-)  # in its place where a pass costs 20 to 100 times more
+# In its place under quadrature, where a pass costs 20 to 100 times more.
+INTEGRATING = Effort(starts=40, finished=12, rounds=2, ladder=True)
 
 
 @dataclass(frozen=True)
@@ -136,11 +135,8 @@ class Search:
 
     def _explore(self, classes: int, effort: Effort, given: Array | None) -> Standing:
         """All the rounds, on the smallest sample."""
-        likelihood, smaller, rng = (
-            self._likelihood(0, classes),
-            self._smaller(0, classes, effort),
-            self._rng(classes, 0),
-        )
+        likelihood, rng = self._likelihood(0, classes), self._rng(classes, 0)
+        smaller = self._smaller(0, classes, effort)
         starts = self._fresh(classes, effort.starts, self._everyone, smaller, rng) + self._matching(0, smaller)
         starts += [] if given is None else [Starts("given", given)]
         found = Standing.of(*play(likelihood, starts, self._everyone, effort.finished if classes > 1 else 4))
@@ -165,11 +161,8 @@ class Search:
         if level > 1 or (smaller := self._smaller(level, classes, effort)) is None:
             return standing
         # A class that is too small or too faint for the first sample may show in this one.
-        cloud, rng, base = (
-            self._cloud(level),
-            self._rng(classes, level),
-            smaller[:, :, None].repeat(effort.starts // 12 + 1, 2),
-        )
+        cloud, rng = self._cloud(level), self._rng(classes, level)
+        base = smaller[:, :, None].repeat(effort.starts // 12 + 1, axis=2)
         starts = [cloud.split(base, rng), cloud.outlier(base, rng), *self._matching(level, smaller)]
         grown, log = play(likelihood, starts, self._everyone, 2)
         new = np.flatnonzero(grown.merit > field.merit[field.leading(1)][grown.rows.owner] + SAME_OPTIMUM)

@@ -126,7 +126,7 @@ def play(likelihood: Likelihood, starts: Sequence[Starts], data_sets: Index, fin
     kind = np.repeat([one.kind for one in starts], [one.local.shape[2] for one in starts])
     is_finished = _promising(screened.merit.reshape(len(data_sets), -1), kind, finished).ravel()
     found = finish(likelihood, screened.rows.take(is_finished))
-    loglik, collapsed = screened.rows.loglik, screened.collapsed.any(axis=1)
+    loglik, collapsed = screened.rows.loglik, np.asarray(screened.collapsed.any(axis=1))
     loglik[is_finished], collapsed[is_finished] = found.rows.loglik, found.collapsed.any(axis=1)
     log = StartLog(screened.rows.owner, np.tile(kind, len(data_sets)), loglik, is_finished, collapsed, is_finished)
     return found, log

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from trajmix.arrays import Array, Index
+from trajmix.engine.layout import Want
 from trajmix.engine.likelihood import Likelihood
 from trajmix.quantity import Scale
 from trajmix.threads import watched
@@ -16,6 +17,7 @@ from trajmix.threads import watched
 Errors = Literal["robust", "observed"]
 
 STEP = 1e-4
+EMPTY_SANDWICH = 1e-3  # of the standard error from the observed information
 FLAT = 1e-3  # curvature below which a direction has a standard error above 30, on the standardised scales
 
 
@@ -78,10 +80,11 @@ class Uncertainty:
 
     def jacobian(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
         """For a function from (B, p) to (B, a): its value (a,) and derivatives (p, a) at the estimate."""
-        nudges = STEP * np.eye(len(self.theta))
+        spread = 0.01 * np.sqrt(np.diag(self.observed).clip(0))
+        nudges = np.diag(steps := np.where(spread > 0, spread.clip(1e-4 * STEP, STEP), STEP))
         with np.errstate(all="ignore"):
             values = function(self.theta + np.concatenate([nudges, -nudges, np.zeros_like(nudges[:1])]))
-            return values[-1], (values[: len(nudges)] - values[len(nudges) : -1]) / (2 * STEP)
+            return values[-1], (values[: len(nudges)] - values[len(nudges) : -1]) / (2 * steps[:, None])
 
     def errors(self, jacobian: Array) -> Array:
         """(a,), NaN for a quantity that the data leave undetermined."""
@@ -90,6 +93,8 @@ class Uncertainty:
                 ((matrix @ jacobian) * jacobian).sum(axis=0) for matrix in (self.covariance, self.observed)
             )
             undetermined = ((self.flat @ jacobian) ** 2).sum(axis=0) > regular + 1e-8 * (jacobian**2).sum(axis=0)
+            # The sandwich is zero for an estimate that rests on one subject, so there the information stands in.
+            variance = np.where(variance < EMPTY_SANDWICH**2 * regular, regular, variance)
             return np.where(undetermined, np.nan, np.sqrt(variance.clip(0)))
 
 
@@ -109,22 +114,31 @@ class Curvature:
         self.likelihood, self.theta, self.design, self.owner = likelihood, theta, design, np.array([data_set])
 
     @cached_property
+    def _units(self) -> Array:
+        """(p,): how far each parameter can move before a subject notices. Tight, distant classes make it small."""
+        information = np.diag(self.likelihood(self.theta[None], self.owner, Want.INFORMATION).information[0])
+        return np.nan_to_num(information / self.likelihood.problem.weights_or_ones[0].sum()).clip(1, 1e12) ** -0.5
+
+    @cached_property
     def information(self) -> Array:
         """Minus the Hessian (p, p), by central differences of the analytic gradient."""
-        nudges = STEP * np.eye(len(self.theta))
-        gradient = self.likelihood(self.theta + np.concatenate([nudges, -nudges]), self.owner.repeat(2 * len(nudges)))[
-            1
-        ]
-        difference = np.nan_to_num(gradient[len(nudges) :] - gradient[: len(nudges)], posinf=0, neginf=0)
-        return (difference + difference.T) / (4 * STEP)
+        nudges = np.diag(STEP * self._units)
+        nudged = self.theta + np.concatenate([nudges, -nudges])
+        up, down = np.split(self.likelihood(nudged, self.owner.repeat(len(nudged))).gradient, 2)
+        slopes = np.nan_to_num(down - up, posinf=0, neginf=0) / (2 * STEP * self._units[:, None])
+        # Of the two estimates of an entry, that from the longer step has the less rounding error.
+        trust = self._units[:, None] ** 2 / np.add.outer(self._units**2, self._units**2)
+        return trust * slopes + (trust * slopes).T
 
     @cached_property
     def scores(self) -> Array:
         """Each subject's unweighted gradient (p, n)."""
-        return self.likelihood.scores(self.theta[None], self.owner)[0]
+        scores = self.likelihood.scores(self.theta[None], self.owner, np.diag(self._units))[0]
+        scores /= self._units[:, None]
+        return scores
 
     def uncertainty(self, errors: Errors) -> Uncertainty:
-        with watched("Standard errors", (1 + (errors == "robust")) * len(self.likelihood.problem.shards)):
+        with watched("Standard errors", (2 + (errors == "robust")) * len(self.likelihood.problem.shards)):
             found = Uncertainty.of(self.theta, self.information)
             if errors == "observed":
                 return found

@@ -89,7 +89,7 @@ class Mixture:
         found = self.posterior(problem)
         if (impossible := np.isnan(found).any(axis=1)).any():
             raise TrajmixError(
-                f'The visits of id "{panel.ids[impossible][0]}" are impossible in every class, as when a value is '
+                f'The visits of id "{panel.ids[int(impossible.argmax())]}" are impossible in every class, as when a value is '
                 "extreme or a negative correlation is stretched over more visits than the fit had. Check that subject."
             )
         return found
@@ -109,9 +109,9 @@ class Mixture:
         panel = with_dropout(model, panel_of(model, frame, needed), self.encoding.responses)
         panel = still_followed(model, panel) if ongoing else panel
         problem = self.encoding.encode(panel)
-        return panel, replace(
-            problem, known=known_places(panel.subjects[known[0]], self.encoding.known)
-        ) if known else problem
+        if known:
+            problem = replace(problem, known=known_places(panel.subjects[known[0]], self.encoding.known))
+        return panel, problem
 
 
 def with_excluded(table: pd.DataFrame, panel: Panel) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """A Gaussian outcome: standardised on the way in, and reported in the user's units."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -77,8 +77,10 @@ class NormalResponse:
 
     @cached_property
     def density(self) -> Normal:
-        model = self.shape.model
-        pattern = PATTERNS[model.correlation](self.shape.schedule)
+        model, schedule = self.shape.model, self.shape.schedule
+        if model.variance == "by_time":  # the engine then works with the matrix of all the waves
+            schedule = replace(schedule, span=max(schedule.span, len(schedule.waves)))
+        pattern = PATTERNS[model.correlation](schedule)
         return Normal(Covariance(pattern, model.variance == "by_time", model.nugget, random_effects(self.shape)))
 
     @property

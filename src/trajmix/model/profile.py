@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from trajmix.arrays import Array, Mask
-from trajmix.data.formula import quote
 from trajmix.data.panel import Rows
 from trajmix.errors import TrajmixError
 from trajmix.model.response import Shape
+from trajmix.model.terms import as_category
 
 KNOTS = 200
 
@@ -49,10 +49,10 @@ class Profile:
     def learn(cls, shape: Shape, rows: Rows, copies: Array | None = None) -> "Profile":
         """`copies` (n,) are frequency weights."""
         model, copies = shape.model, np.ones(len(rows.counts)) if copies is None else copies
-        texts = " ".join(text for text in (*model.curves, model.common, model.random) if text).replace(" ", "")
+        texts = " ".join(text for text in (*model.curves, model.common, model.random) if text)
         paths = {}
         for name in (name for name in model.needs.covariates if name != model.time):
-            coded = f"C({quote(name)}".replace(" ", "") in texts
+            coded = as_category(name, texts)
             paths[name] = _path(rows, shape, name, copies, smooth=rows.frame[name].dtype.kind == "f" and not coded)
         if model.wave in paths:
             paths[model.wave] = _waves(rows, model.time, model.wave, copies)

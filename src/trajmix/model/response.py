@@ -4,7 +4,6 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
-import numpy as np
 import pandas as pd
 
 from trajmix.arrays import Array, Index
@@ -43,7 +42,7 @@ class Table:
 
     def whose(self, row: int) -> str:
         """Such as 'id "A017"', for a message."""
-        return f'id "{self.ids[np.searchsorted(self.counts.cumsum(), row, "right")]}"'
+        return f'id "{self.ids[int(self.counts.cumsum().searchsorted(row, "right"))]}"'
 
 
 class Response(Protocol):

@@ -12,9 +12,10 @@ from trajmix.arrays import Array
 from trajmix.data.formula import columns_of, quote
 from trajmix.data.limits import MAX_ROWS, check_limit
 from trajmix.data.segments import offsets_of, rows_of
+from trajmix.errors import TrajmixError
 from trajmix.inference.uncertainty import SamplingDesign
-from trajmix.model.sample import Sample
 from trajmix.model.redraw import redrawn
+from trajmix.model.sample import Sample
 
 if TYPE_CHECKING:
     from trajmix.model.fit import Fit
@@ -29,6 +30,8 @@ UNDO: dict[str, Callable[[Array], Array]] = {
 
 
 def simulate(fit: "Fit", seed: int) -> pd.DataFrame:
+    if TRUE_CLASS in fit.model.columns and fit.model.known_class != TRUE_CLASS:
+        raise TrajmixError(f'Simulated data hold the classes in "{TRUE_CLASS}", so rename your column of that name.')
     sample, mixture = one_by_one(fit.sample), fit.mixture
     local, everyone = mixture.tying.local(mixture.theta[None])[:, 0], np.arange(sample.problem.subjects)
     problem, classes, visits = redrawn(sample, everyone, local, np.random.default_rng(seed))
@@ -67,7 +70,9 @@ def one_by_one(sample: Sample) -> Sample:
         expanded.append(replace(rows, frame=frame, counts=counts))
     subjects = panel.subjects.take(source).assign(**{model.frequency: 1.0}).reset_index(drop=True)
     panel = replace(panel, ids=ids, by_id=ids.argsort(), subjects=subjects, rows=tuple(expanded))
-    return replace(sample, panel=panel, problem=replace(sample.problem.take(source), weights=None), design=SamplingDesign())
+    return replace(
+        sample, panel=panel, problem=replace(sample.problem.take(source), weights=None), design=SamplingDesign()
+    )
 
 
 def as_column(outcome: str, values: Any) -> tuple[str, Any]:

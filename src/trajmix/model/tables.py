@@ -1,7 +1,6 @@
 """Estimates with their standard errors and intervals, as data frames."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,8 +15,6 @@ from trajmix.quantity import CORRELATION, LINEAR, PROBABILITY, Quantity
 if TYPE_CHECKING:
     from trajmix.model.fit import Fit
 
-EMPTY_SANDWICH = 1e-3  # of the standard error from the observed information
-
 
 def intervals(
     uncertainty: Uncertainty, describe: Callable[[Array], Sequence[Quantity]], level: float = 0.95
@@ -27,7 +24,7 @@ def intervals(
     def flat(theta: Array) -> Array:
         return np.hstack([one.value.swapaxes(0, 1).reshape(len(theta), -1) for one in describe(theta)])
 
-    quantities, errors = describe(uncertainty.theta[None]), _errors(uncertainty, uncertainty.jacobian(flat)[1])
+    quantities, errors = describe(uncertainty.theta[None]), uncertainty.errors(uncertainty.jacobian(flat)[1])
     pieces = np.split(errors, np.cumsum([one.value.size for one in quantities])[:-1])
     return [
         interval(
@@ -35,13 +32,6 @@ def intervals(
         )
         for one, se in zip(quantities, pieces, strict=True)
     ]
-
-
-def _errors(uncertainty: Uncertainty, jacobian: Array) -> Array:
-    """The sandwich is zero for an estimate that rests on one subject, so there the information stands in."""
-    errors, observed = uncertainty.errors(jacobian), replace(uncertainty, covariance=uncertainty.observed)
-    modelled = observed.errors(jacobian)
-    return np.where(errors < EMPTY_SANDWICH * modelled, modelled, errors)
 
 
 def parameter_table(mixture: Mixture, uncertainty: Uncertainty) -> pd.DataFrame:

@@ -27,7 +27,8 @@ class Moments(NormalLayout):
         waves = len(covariance.pattern.schedule.waves)
         if not (0 < waves <= MOST_WAVES and observations.one_row_per_wave and observations.random_follows_waves):
             return np.inf
-        if covariance.pattern.follows_time and not observations.time_follows_waves:
+        pattern = covariance.pattern
+        if not pattern.covers_waves or (pattern.follows_time and not observations.time_follows_waves):
             return np.inf
         features = waves + 1 if shared else (waves + 1) * (waves + 2) / 2
         per_group = (600 + 14 * waves**2 + 0.3 * waves**3) * (0.5 if shared else 1)

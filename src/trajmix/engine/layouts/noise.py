@@ -58,8 +58,8 @@ class Patterned:
         precision, log_size = (np.moveaxis(one, 2, -1).copy() for one in self.patterns.invert(matrix[:, :, 0]))
 
         def solver(tile: Tile) -> Solver:
-            own = (one[:, tile.batch].take(self.pattern[tile.subjects], axis=-1) for one in (precision, log_size))
-            return PatternedSolver(*own, slope[:, tile.batch, :, 0])
+            own, size = (one[:, tile.batch].take(self.pattern[tile.subjects], axis=-1) for one in (precision, log_size))
+            return PatternedSolver(own, size, slope[:, tile.batch, :, 0])
 
         return solver
 

@@ -78,7 +78,7 @@ class Steps:
         products = np.concatenate([weight, -weight * phi, weight * phi * phi], axis=-1)
         return Weights(products, move.innovation, carried[..., :1], pull_serial)
 
-    def summing(self, subjects: slice) -> tuple[Callable[[Array, Array], Array], Array]:
+    def summing(self, subjects: slice) -> tuple[Callable[[Array, Array], Array], Index]:
         """For a block: a function from two columns (..., its rows) to their products (..., matrices, n) through each
         fixed matrix, and the number of times that each subject takes each step (steps, n)."""
         rows, size = self.observations.rows(subjects), subjects.stop - subjects.start
@@ -101,7 +101,7 @@ class Steps:
 def _number(covariance: Covariance, observations: Observations, rows: int) -> Index:
     """The step of each of the first `rows` rows."""
     pattern, now = covariance.pattern, np.arange(rows)
-    keys: list[Array] = [observations.wave[:rows]] * covariance.by_wave
+    keys: list[Array | Index] = [observations.wave[:rows]] * covariance.by_wave
     if pattern.serial:
         before = now - (observations.visit[:rows] > 0)
         pairs: list[Pairs] = [observations.pairs(before, now), observations.pairs(now, now)]

@@ -37,7 +37,7 @@ class Visits(NormalLayout):
         if covariance.pattern.markov:
             noise = (30 + 25 * covariance.nugget + 0.3 * covariance.variances) * (0.4 if shared else 1)
             return len(observations.time) * (per_slot + noise)
-        if not observations.one_row_per_wave:
+        if not (observations.one_row_per_wave and covariance.pattern.covers_waves):
             return np.inf
         return len(observations.counts) * waves * (per_slot + 1.5 * waves * (1 + effects))
 
@@ -63,7 +63,7 @@ class Visits(NormalLayout):
             observations.padded(values, subjects, self.noise.slot, slots)
             for values in (observations.y[:, rows], *designs)
         )
-        return Block(y, curve, random[:, None, None], LOG_TWO_PI * observations.counts[subjects])
+        return Block(y, curve, random[:, None, None], LOG_TWO_PI * observations.counts[subjects].astype(float))
 
 
 def cuts_by_length(counts: Index) -> Index:
