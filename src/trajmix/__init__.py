@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from trajmix.model.multi import MultiTrajectory as MultiTrajectory
     from trajmix.model.saving import load as load
     from trajmix.report import plot as plot
+    from trajmix.report.document import report as report
     from trajmix.study.population import Population as Population
     from trajmix.selection.lrt import bootstrap_test as bootstrap_test
     from trajmix.selection.lrt import lmr_test as lmr_test

@@ -50,13 +50,15 @@ def test_own_times_are_pooled_in_intervals(cohort):
     np.testing.assert_allclose(observed.loc[1, "estimate"], weighted_means(fit, data, "y", interval)[1])
 
 
-def test_observed_means_move_to_the_covariates_of_the_curves(cohort):
-    data = cohort.assign(y=cohort["y"] + cohort["age"])
+@pytest.mark.parametrize("jitter", [0, 0.4])
+def test_observed_means_move_to_the_covariates_of_the_curves(cohort, jitter):
+    year = cohort["year"] + np.random.default_rng(1).uniform(-jitter, jitter, len(cohort))
+    data, period = cohort.assign(y=cohort["y"] + cohort["age"], year=year), pd.cut(year, 10) if jitter else year
     fit = tm.lcta("y", id="id", time="year", degree=1, common="age").fit(data, 2, starts=4)
     slope = fit.coefficients.query("term == 'age'")["estimate"].iloc[0]
     data["moved"] = data["y"] - slope * (data["age"] - data.groupby("id")["age"].first().mean())
     observed = rows(tm.plot.data.trajectories(fit), "observed")
-    np.testing.assert_allclose(observed["estimate"], weighted_means(fit, data, "moved", data["year"])[observed.index])
+    np.testing.assert_allclose(observed.loc[1, "estimate"], weighted_means(fit, data, "moved", period)[1])
 
 
 def test_frequencies_count_as_repeated_subjects(cohort):

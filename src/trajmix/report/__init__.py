@@ -1,4 +1,4 @@
-"""Plots, tables and the HTML report.
+"""Plots, tables and the HTML report. Call it as `tm.report(result, path)`: see `trajmix.report.document.report`.
 
 `tm.report` names both this package and the function that writes a report. Python binds a package to its parent when
 it is imported, which would replace a function of the same name, so the package itself is made callable.

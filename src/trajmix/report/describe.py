@@ -11,6 +11,7 @@ import pandas as pd
 from trajmix.arrays import Array
 from trajmix.covariance import PATTERNS
 from trajmix.data.formula import quote
+from trajmix.model.binary_response import event_of
 from trajmix.model.constructors import free_means, polynomial
 from trajmix.model.fit import Fit
 from trajmix.model.model import Model
@@ -58,10 +59,11 @@ def specification(model: Model, fit: Fit) -> str:
     """All that a reader needs to fit this outcome's model again."""
     distribution, several = f"the {family(model)} distribution{_settings(model)}", fit.classes > 1
     kind = f"followed a {METHODS[model.method]} ({model.method}), with" if several else "had"
-    within = listed(_within(model))
+    within, event = listed(_within(model)), event_of(fit.mixture.encoding.responses[fit.model.outcomes.index(model)])
     freed = listed(PARTS[part] for part in model.by_class if several)
     return (
         f"The outcome {unquoted(model.outcome)} {kind} {distribution}. {_curves(model, fit)}."
+        + f' The event was "{event}".' * (event is not None)
         + f" The terms {model.common} were {'common to all classes' if several else 'added'}." * bool(model.common)
         + f" {'Within classes, the' if several else 'The'} model had {within}."
         + f" The {freed} differed between classes." * bool(freed)

@@ -22,6 +22,7 @@ MOST_WAVES = 30  # more are pooled into intervals, as subjects' own times are
 INTERVALS = 10
 FEW = 10  # subjects, below which a mean is shaky
 FEW_VALUES = 8
+NEGLIGIBLE = 1e-3  # of the spread: a column that time determines is interpolated, and so not met exactly
 ENOUGH = 3.0  # subjects, for a class to have data at a time
 
 
@@ -176,10 +177,16 @@ class Visits:
 
     @cached_property
     def has_covariates(self) -> bool:
-        """Whether subjects seen at the same time can have different means within a class."""
-        frame, time = self.fit.sample.panel.rows[self.number].frame, self.rows.time
-        names = [name for name in self.fit.profiles[self.number].paths if name != self.model.wave]
-        return any(frame[name].groupby(time).nunique().max() > 1 for name in names)
+        """Whether a subject's own mean can differ from the typical subject's at the same time."""
+        if not set(self.fit.profiles[self.number].paths) - {self.model.wave}:
+            return False
+        return any(np.abs(shift).mean() > NEGLIGIBLE * self.spread for shift in self._shifts.values())
+
+    @cached_property
+    def _shifts(self) -> Mapping[Hashable, Array]:
+        """(K, rows): from the subject's own covariates to the typical ones."""
+        times, which = np.unique(self.rows.time, return_inverse=True)
+        return {key: typical[:, which] - self.fitted[key] for key, typical in self.typical(times).items()}
 
     def typical(self, times: Array) -> Mapping[Hashable, Array]:
         """(K, times): each class's mean at typical covariates."""
@@ -190,9 +197,7 @@ class Visits:
         """`observed`, moved from the subject's own covariates to those at which the curves are drawn."""
         if not self.has_covariates:
             return self.observed
-        times, which = np.unique(self.rows.time, return_inverse=True)
-        typical = self.typical(times)
-        return {key: seen - self.fitted[key] + typical[key][:, which] for key, seen in self.observed.items()}
+        return {key: seen + self._shifts[key] for key, seen in self.observed.items()}
 
     def _means(self, rows: Observations) -> Mapping[Hashable, Array]:
         mixture = self.fit.mixture

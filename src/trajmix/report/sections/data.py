@@ -103,7 +103,7 @@ def _moments(values: np.ndarray, copies: np.ndarray) -> tuple[float, float]:
 
 
 def _by_time(visits: Visits, suffix: str) -> Table:
-    table, when, value = by_time(visits), describe.time_form(visits), describe.value_form(visits)
+    table, when, value = by_time(visits), describe.time_form(visits), describe.value_form(visits, visits.spread / 10)
     name, varies = visits.name, table["time_sd"].any()
     shown = [Column(visits.model.time, list(map(when, table["time"])), "number" if varies else "name")]
     shown += [columns.formatted("SD of time", table["time_sd"], when)] * bool(varies)
