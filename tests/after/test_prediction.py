@@ -223,3 +223,37 @@ def test_scikit_learn_cross_validates_by_subject():
     assert best.predict_proba(new).shape == (len(new), 2)
     with pytest.raises(tm.TrajmixError, match="not fitted"):
         clone(best).score(data)
+
+
+def test_new_values_are_judged_against_the_fit(tmp_path):
+    data = cohort(0, 80).eval("y = 8 * y")
+    fit = tm.Model("y ~ 1 + time", id="id", time="time", membership="age").fit(data, 2, starts=4)
+    fit.save(tmp_path / "model.json")
+    one = data.query("id == 0").assign(id=-1, y=[60, 61, 60, 62, 99])
+    for own in fit, tm.load(tmp_path / "model.json"):
+        together = own.predict_proba(pd.concat([data, one]))
+        pd.testing.assert_frame_equal(own.predict_proba(one), together.loc[[-1]])
+        assert len(own.forecast(one)) == len(own.residuals(one)) == 5
+        assert together.attrs["extrapolated"] == []
+        assert own.predict_proba(one.eval("age = 12 * age")).attrs["extrapolated"] == [-1]
+        assert own.predict_proba(one[:1].assign(y=-999)).attrs["extrapolated"] == [-1]
+        with pytest.raises(tm.TrajmixError, match="code for missing"):
+            own.predict_proba(one.assign(y=[60, 61, 60, 62, -9]))
+    assert not one.attrs
+
+
+def test_a_subject_who_lacks_one_outcome_is_forecast_from_the_other():
+    data = cohort(0).assign(z=lambda rows: (rows["y"] + np.sin(rows.index)).where(rows["id"] % 5 > 0))
+    fit = tm.MultiTrajectory([LINE, tm.Model("z ~ 1 + time", id="id", time="time")]).fit(data, 2, starts=4)
+    found = fit.forecast(times=[7])
+    pd.testing.assert_frame_equal(found, fit.forecast(data, times=[7]))
+    curves = fit.curves([7]).query("outcome == 'z'")["estimate"].to_numpy()
+    np.testing.assert_allclose(found.query("outcome == 'z'")["estimate"], fit.posterior @ curves)
+
+
+def test_residuals_of_ongoing_subjects_agree_with_their_forecasts():
+    data = cohort(0, 120, gap=1).query("wave <= 4 - group * (id % 3)")
+    fit = tm.Model("y ~ 1 + time", id="id", time="time", dropout="1").fit(data, 2, starts=4)
+    ongoing = fit.residuals(data, ongoing=True)["fitted"]
+    np.testing.assert_allclose(ongoing, fit.forecast(data, ongoing=True)["estimate"])
+    assert not np.allclose(ongoing, fit.residuals(data)["fitted"])

@@ -223,7 +223,7 @@ def test_baseline_describes_modal_classes_or_corrects_them(fit, data, subjects):
 def test_subjects_without_a_variable_are_counted_and_listed(fit, data):
     found = fit.predictors("age", data.assign(age=data["age"].where(data["id"] > 2)).query("id != 7"))
     assert (found.n_subjects, list(found.excluded.index)) == (496, [0, 1, 2, 7])
-    assert "Left out: 4 subjects" in found.summary()
+    assert "Left out: 3 subjects" in found.summary()
 
 
 def test_an_outcome_that_one_class_never_has(fit, data):
@@ -285,3 +285,46 @@ def test_holm_matches_statsmodels():
 def test_bad_input_is_refused(fit, data, call, message):
     with pytest.raises(tm.TrajmixError, match=message):
         call(fit, data)
+
+
+@pytest.mark.parametrize("method", ["ml", "two_step"])
+@pytest.mark.parametrize("count", [3, 6, 12])
+def test_a_rare_category_in_one_class_costs_only_its_own_intervals(fit, data, method, count):
+    rare = data["id"].isin(fit.posterior[3].nlargest(count).index)
+    found = fit.predictors("rare + age", data.assign(rare=rare), method=method)
+    assert any("infinite" in note for note in found.notes)
+    assert found.coefficients.query("term == 'rare'")["se"].isna().all()
+    # In the limit, the rare subjects say nothing about age.
+    others = fit.predictors("age", data[~rare], method=method)
+    ours, theirs = (one.coefficients.query("term == 'age'")[["estimate", "se"]] for one in (found, others))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+def test_absent_subjects_are_told_from_missing_values(fit, data):
+    given = data.query("id > 1").assign(age=lambda rows: rows["age"].mask(rows["id"] == 7))
+    reasons = {0: "the id is not in these data", 1: "the id is not in these data", 7: '"age" is missing'}
+    found = fit.predictors("age", given), fit.distal("age", given), fit.baseline(["age", "job"], given)
+    assert [one.excluded.to_dict() for one in found] == [reasons] * 3
+    assert [one.n_subjects for one in found] == [497, 497, 498]
+
+
+@pytest.mark.parametrize(
+    ("outcome", "options", "message"),
+    [
+        ("score", {"adjust": ["age"]}, "must be text"),
+        ("score", {"level": "95%"}, "between 0 and 1"),
+        ("died", {"event": "died"}, "cannot also be"),
+        ("span", {"event": "died"}, "dates or durations"),
+    ],
+)
+def test_slips_in_a_later_outcome_are_named(fit, data, outcome, options, message):
+    with pytest.raises(tm.TrajmixError, match=message):
+        fit.distal(outcome, data.assign(span=pd.to_timedelta(data["years"], "D")), **options)
+
+
+def test_one_imputation_without_a_bch_solution_moves_all_to_ml(fit, data):
+    sets = [data, data.assign(visits=data["visits"] * (data["id"].map(fit.assignments) > 1))]
+    pooled = tm.fit_imputed(LINE, sets, 3, starts=10)
+    assert pooled.distal("visits", kind="count").method == "ml"
+    with pytest.raises(tm.TrajmixError, match="BCH weights"):
+        pooled.distal("visits", kind="count", method="bch")

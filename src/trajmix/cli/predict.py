@@ -74,7 +74,7 @@ def predict(
     if forecasts is not None:
         written.append((fit.forecast(frame, None if at is None else split_list(at), ongoing=ongoing), forecasts))
     if residuals is not None:
-        written.append((fit.residuals(frame), residuals))
+        written.append((fit.residuals(frame, ongoing=ongoing), residuals))
     for own, path in written:
         write_table(own, path)
     if json:
@@ -113,7 +113,7 @@ def _classes(posterior: "pd.DataFrame") -> "tuple[pd.DataFrame, dict[object, str
         note(line)
     if beyond:
         note(
-            f"Extrapolated: {counted(len(beyond), 'subject')} ({quoted(beyond, 3)}) with times or covariates outside "
+            f"Extrapolated: {counted(len(beyond), 'subject')} ({quoted(beyond, 3)}) with times or values outside "
             "those that the model was fitted to. Check their units."
         )
     table = assignment_table(posterior, posterior.idxmax(axis=1))

@@ -18,6 +18,7 @@ Codes = Code | Iterable[Code] | Mapping[str, Code | Iterable[Code]] | None
 EVERY_COLUMN = "*"
 # Keys in DataFrame.attrs, for codes by column: those that are real values, and those whose labels say they are not.
 KEPT, LABELLED = "trajmix.keep", "trajmix.labelled_missing"
+RANGES = "trajmix.ranges"  # and for the range in which each column is known to hold real values
 
 _NINES = [10**digits - 1 for digits in range(2, 10)]
 _FRACTIONS = [float(f"{nines}.{decimals}") for nines in _NINES[:4] for decimals in (9, 99)]
@@ -78,6 +79,13 @@ def record_kept(frame: pd.DataFrame, keep: dict[str, list[Code]], *, made: Colle
         kept[key] = [*kept.get(key, []), *_numbers(codes)]
 
 
+def with_ranges(frame: pd.DataFrame, ranges: Mapping[str, tuple[float, float]]) -> pd.DataFrame:
+    """A copy in which a value within its column's range is not suspected merely for standing apart."""
+    frame = frame.copy(deep=False)
+    frame.attrs[RANGES] = dict(ranges)
+    return frame
+
+
 def _numbers(codes: list[Code]) -> list[float]:
     numbers = pd.to_numeric(pd.Series([_spelt(code).replace(",", ".") for code in codes]), errors="coerce")
     exact = [float(number) for number in numbers.dropna()]
@@ -93,8 +101,10 @@ def check_codes(values: Array, name: str, rows: Rows, attrs: Mapping[Any, Any], 
     for code in attrs.get(LABELLED, {}).get(loose(name), ()):
         if code in values:
             _refuse_unless_kept(code, name, f"{rows.first(values == code)}, labelled as a lack of answer", attrs)
+    low, high = attrs.get(RANGES, {}).get(name, (0, 0))
     for code in suspect_codes(values, rows.ids, is_time=is_time):
-        _refuse_unless_kept(code, name, f"{rows.first(values == code)}, far outside its other values", attrs)
+        if code in _HEAPS or not low < code < high:
+            _refuse_unless_kept(code, name, f"{rows.first(values == code)}, far outside its other values", attrs)
 
 
 def check_worded_codes(column: pd.Series, name: str, rows: Rows, attrs: Mapping[Any, Any]) -> None:

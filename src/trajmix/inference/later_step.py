@@ -18,6 +18,7 @@ from trajmix.inference.uncertainty import STEP, Uncertainty
 
 TOLERANCE = 1e-13
 MOST_STEPS = 1000
+LEVEL = 1e-3  # a gradient, in subjects, below which the objective has levelled off
 
 
 class NoSolution(TrajmixError):
@@ -80,7 +81,9 @@ class LaterStep:
         beta = np.zeros(sum(part.size for part in self.parts)) if start is None else start
         with np.errstate(all="ignore"):
             found = polish(self, Climbers.at(self, beta[None], np.zeros(1, np.intp)), TOLERANCE, MOST_STEPS)
-        if not found.converged[0] or np.abs(found.theta).max(initial=0) >= FARTHEST:
+        # Far out, separation levels off at a bound, whereas negative weights or a vanishing variance go on rising.
+        rising = np.abs(found.theta).max(initial=0) >= FARTHEST and np.abs(found.gradient).max() > LEVEL
+        if rising or not found.converged[0]:
             raise NoSolution("The estimates do not converge. Use fewer terms, merge rare categories or change method=.")
         return found.theta[0]
 

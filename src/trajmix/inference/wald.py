@@ -1,6 +1,7 @@
 """Wald intervals and tests for functions of the parameters."""
 
 from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,5 +102,5 @@ def with_ratios(table: pd.DataFrame | Mapping[str, Any], name: str) -> pd.DataFr
 
 
 def require_level(level: float) -> None:
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise TrajmixError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")

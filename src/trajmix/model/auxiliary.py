@@ -65,14 +65,10 @@ class Subjects:
     @classmethod
     def complete(cls, fit: "Fit", table: pd.DataFrame) -> "Subjects":
         """From the result of `subject_table`."""
-        panel, reasons = fit.sample.panel, np.full(len(table), "", object)
-        for name in reversed(table.columns):
-            reasons[table[name].isna().to_numpy()] = f'"{name}" is missing'
-        used = np.flatnonzero(reasons == "")
+        used = table.index[table.notna().all(axis=1)].to_numpy()
         if not len(used):
             raise TrajmixError(f"No subject has a value for all of {quoted(table.columns)}. Check those columns.")
-        excluded = pd.Series(reasons, panel.ids, object, "reason").iloc[panel.by_id]
-        return cls(fit, table.take(used), used, excluded[excluded != ""])
+        return cls(fit, table.loc[used], used, lacking(fit, table))
 
     @property
     def copies(self) -> Array:
@@ -144,8 +140,19 @@ class Subjects:
         return None
 
 
+def lacking(fit: "Fit", table: pd.DataFrame) -> pd.Series:
+    """By id, why each subject does not have every variable of a `subject_table`."""
+    panel = fit.sample.panel
+    reasons = np.full(len(panel.ids), "the id is not in these data", object)
+    reasons[table.index] = ""
+    for name in reversed(table.columns):
+        reasons[table.index[table[name].isna()]] = f'"{name}" is missing'
+    excluded = pd.Series(reasons, panel.ids, object, "reason").iloc[panel.by_id]
+    return excluded[excluded != ""]
+
+
 def subject_table(fit: "Fit", data: object, names: Sequence[str], numeric: Sequence[str] = ()) -> pd.DataFrame:
-    """A row for each of the fit's subjects, in its order, from long data or from one row a subject."""
+    """A row for each of the fit's subjects in `data`, long or not, indexed by their place in the fit."""
     id, ids = fit.model.id, fit.sample.panel.ids
     if id in names:
         raise TrajmixError(f'"{id}" is the id, and no characteristic of a subject. Name another column.')
@@ -158,7 +165,9 @@ def subject_table(fit: "Fit", data: object, names: Sequence[str], numeric: Seque
         )
     rows = {name: subject_rows(frame[name], subject, ids, CHANGES) for name in names}
     columns = {name: frame[name].reindex(at).array for name, at in rows.items()}
-    return pd.DataFrame(columns, range(len(ids)))
+    if dates := [name for name, column in columns.items() if column.dtype.kind in "mM"]:
+        raise TrajmixError(f'"{dates[0]}" holds dates or durations. Convert it to a number, such as of years.')
+    return pd.DataFrame(columns, range(len(ids))).take(np.unique(subject[subject >= 0]))
 
 
 def require_settings(fit: "Fit", method: str, methods: tuple[str, ...], se: str, level: float) -> None:

@@ -12,7 +12,7 @@ from trajmix.errors import TrajmixError
 from trajmix.inference.first_step import Evidence
 from trajmix.inference.wald import Hypothesis, pairs
 from trajmix.model.analysis import Analysis
-from trajmix.model.auxiliary import FEWEST, METHODS, Subjects, require_settings, subject_table
+from trajmix.model.auxiliary import FEWEST, METHODS, Subjects, lacking, require_settings, subject_table
 from trajmix.model.later_outcomes import categories_of, is_categorical
 from trajmix.model.summary import p_value
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from trajmix.model.fit import Fit
 
 CLIPPED = "BCH weights can be negative: a share below 0 or above 1 is shown at that limit, and a variance not at all."
+PARTIAL = "A subject is left out only of the variables that they lack."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -80,12 +81,13 @@ def baseline(fit: "Fit", variables: str | Sequence[str], data: object, *, method
     impossible = np.where(
         shares, (table["estimate"] - 0.5).abs() > 0.5 + 1e-9, table["sd"].isna() & table["se"].notna()
     )
-    everybody = Subjects.complete(fit, frame[[]])
+    everybody, excluded = Subjects.complete(fit, frame.dropna(how="all")[[]]), lacking(fit, frame)
+    notes = everybody.notes(method, "corrected", {}) + (PARTIAL,) * bool(len(names) > 1 and len(excluded))
     return Baseline(
         f"Characteristics by class ({METHODS[method].title})",
-        everybody.notes(method, "corrected", {}) + (CLIPPED,) * bool(method == "bch" and impossible.any()),
+        notes + (CLIPPED,) * bool(method == "bch" and impossible.any()),
         everybody.count,
-        everybody.excluded,
+        excluded,
         method,
         table,
         {name: hypothesis for name, (_, hypothesis) in found.items()},
@@ -98,8 +100,8 @@ def _describe(subjects: Subjects, evidence: Evidence, method: str) -> tuple[pd.D
     levels, values = categories_of(column) if categorical else (("",), column.to_numpy(float)[None])
     with np.errstate(all="ignore"):
         mean, sd, covariance = _weighted_means(subjects, evidence, values)
-    lacking = subjects.sizes(method) < FEWEST
-    mean[:, lacking] = sd[:, lacking] = np.nan
+    empty = subjects.sizes(method) < FEWEST
+    mean[:, empty] = sd[:, empty] = np.nan
     se = np.where(np.isnan(mean.ravel()), np.nan, np.sqrt(np.diag(covariance).clip(0)))
     # One category's share follows from the others'.
     contrast = np.kron(np.eye(len(levels))[categorical:], pairs(fit.classes)[: fit.classes - 1])

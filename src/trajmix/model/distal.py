@@ -119,6 +119,11 @@ def distal(
     require_choice("kind", kind or "continuous", tuple(KINDS))
     if not isinstance(outcome, str):
         raise TrajmixError("The outcome must be the name of one column, given before the data.")
+    for name, value in ("adjust", adjust), ("event", event), ("exposure", exposure):
+        if not isinstance(value, str | None):
+            raise TrajmixError(f'{name}= must be text, not {value!r}. Join terms with +, as in "age + sex".')
+    if outcome in (event, exposure):
+        raise TrajmixError(f'"{outcome}" is the outcome, so it cannot also be its event or exposure. Name two columns.')
     data = as_frame(data)
     is_term = ("(" in outcome or "`" in outcome) and not matching_columns(data.columns, outcome)
     text = outcome if is_term else quote(outcome)
@@ -157,7 +162,7 @@ class Comparison:
             if method != "bch":
                 raise
             if asked:
-                raise TrajmixError(f'{NO_BCH}. Use method="ml", which stays in range.') from None
+                raise NoSolution(f'{NO_BCH}. Use method="ml", which stays in range.') from None
         found = self.by("ml")
         return replace(found, notes=(f"{NO_BCH}, so ML is used.", *found.notes))
 

@@ -24,6 +24,7 @@ from trajmix.model.flags import Flag, flags_of
 from trajmix.model.follow_up import FollowUp
 from trajmix.model.linkage import Linkage, linkage
 from trajmix.model.mixture import Mixture, numbered, with_excluded
+from trajmix.model.new_subjects import Ranges, extrapolated, new_frame, value_ranges
 from trajmix.model.profile import Profile
 from trajmix.model.relabel import Names, relabelled
 from trajmix.model.residual_check import CovarianceCheck, check_covariance
@@ -279,6 +280,11 @@ class Fit(FollowUp):
         outcomes = zip(self.mixture.encoding.responses, self.sample.panel.rows, strict=True)
         return tuple(Profile.learn(response.shape, rows, self.sample.copies) for response, rows in outcomes)
 
+    @cached_property
+    def ranges(self) -> Ranges:
+        """The rounded range of each numeric outcome and covariate, against which new data are judged."""
+        return value_ranges(self)
+
     def curves(
         self,
         times: ArrayLike | None = None,
@@ -323,19 +329,17 @@ class Fit(FollowUp):
         """The class probabilities of new subjects, by id. One subject with one visit will do.
 
         Those who lack a covariate or any outcome are listed, with the reason, in the result's `attrs["excluded"]`,
-        and those with a time or covariate outside the fit's range in `attrs["extrapolated"]`.
+        and those with a time or value outside the fit's range in `attrs["extrapolated"]`.
         Under a dropout model, `ongoing` says that subjects not yet seen at the final wave may still come back.
         """
-        panel, problem = self.mixture.subjects(data, ongoing=ongoing)
+        panel, problem = self.mixture.subjects(new_frame(self, data), ongoing=ongoing)
         table = with_excluded(panel.shown(self.mixture.new_posterior(panel, problem), self.mixture.index), panel)
-        outcomes = zip(self.profiles, panel.rows, problem.observations, strict=True)
-        beyond = np.concatenate([seen.subject[profile.outside(rows.frame)] for profile, rows, seen in outcomes])
-        table.attrs["extrapolated"] = panel.ids[np.unique(beyond)].sort_values().tolist()
+        table.attrs["extrapolated"] = extrapolated(self, panel, problem)
         return table
 
     def log_likelihoods(self, data: object) -> pd.Series:
         """Each subject's log-likelihood, by id."""
-        panel, problem = self.mixture.subjects(data)
+        panel, problem = self.mixture.subjects(new_frame(self, data))
         return panel.shown(self.mixture.log_likelihoods(problem)[:, None], pd.Index(["loglik"]))["loglik"]
 
     def relabel(

@@ -112,11 +112,11 @@ class FollowUp:
 
         return forecast(self._fit, data, times, covariates, level, by_class, ongoing)
 
-    def residuals(self, data: object = None) -> pd.DataFrame:
+    def residuals(self, data: object = None, *, ongoing: bool = False) -> pd.DataFrame:
         """Each visit: observed, class_curve, fitted (with the random effects) and residual, averaged over classes."""
         from trajmix.model.forecast import residuals
 
-        return residuals(self._fit, data)
+        return residuals(self._fit, data, ongoing)
 
     def contrasts(
         self, times: ArrayLike | None = None, covariates: Mapping[str, Any] | None = None, *, level: float = 0.95

@@ -22,10 +22,11 @@ from trajmix.model.encoding import unobserved
 from trajmix.model.family_response import FamilyResponse
 from trajmix.model.log_normal_response import LogNormalResponse
 from trajmix.model.mixture import with_excluded
+from trajmix.model.new_subjects import new_frame
 from trajmix.model.normal_response import NormalResponse
 from trajmix.model.response import Response
 from trajmix.model.tables import intervals
-from trajmix.model.visits_ahead import reaching, rows_at, rows_given
+from trajmix.model.visits_ahead import reaching, rows_at, rows_given, with_unseen
 from trajmix.quantity import LINEAR, POSITIVE, Scale
 
 if TYPE_CHECKING:
@@ -56,6 +57,9 @@ def forecast(
     ongoing: bool,
 ) -> pd.DataFrame:
     require_level(level)
+    if not isinstance(covariates, Mapping | None):
+        raise TrajmixError('covariates= must give values by name, as in {"dose": 10}.')
+    data = None if data is None else new_frame(fit, data)
     panel, problem = _subjects(fit, data, ongoing)
     posterior, tables = fit.mixture.new_posterior(panel, problem).T, {}
     if covariates and times is None:
@@ -68,6 +72,7 @@ def forecast(
         if times is not None:
             own = {name: value for name, value in (covariates or {}).items() if name in profile.paths}
             _require_waves(response, as_times(times), own)
+            rows = with_unseen(rows, model, panel)
             rows = rows_at(as_times(times), own, model, profile, rows)
         response = reaching(response, rows.frame) if isinstance(response, NormalResponse) else response
         new, observed = unobserved(response, rows.frame, rows.counts), outcome_values(model.outcome, rows.frame).array
@@ -88,8 +93,8 @@ def forecast(
     return with_excluded(_stacked(fit, tables), panel)
 
 
-def residuals(fit: "Fit", data: object) -> pd.DataFrame:
-    panel, problem = _subjects(fit, data)
+def residuals(fit: "Fit", data: object, ongoing: bool) -> pd.DataFrame:
+    panel, problem = _subjects(fit, None if data is None else new_frame(fit, data), ongoing)
     posterior, tables = fit.mixture.new_posterior(panel, problem).T, {}
     for number, response in _measured(fit):
         seen, parts = problem.observations[number], []
@@ -103,7 +108,7 @@ def residuals(fit: "Fit", data: object) -> pd.DataFrame:
     return with_excluded(_stacked(fit, tables), panel)
 
 
-def _subjects(fit: "Fit", data: object, ongoing: bool = False) -> tuple[Panel, Problem]:
+def _subjects(fit: "Fit", data: object, ongoing: bool) -> tuple[Panel, Problem]:
     return (fit.sample.panel, fit.sample.problem) if data is None else fit.mixture.subjects(data, ongoing=ongoing)
 
 

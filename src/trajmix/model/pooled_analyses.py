@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from trajmix.errors import TrajmixError
+from trajmix.inference.later_step import NoSolution
 from trajmix.inference.pooling import pool, pooled_test
 from trajmix.inference.wald import holm, with_ratios
 from trajmix.model.analysis import Analysis
 from trajmix.model.baseline import Baseline
-from trajmix.model.distal import Distal, distal, effects
+from trajmix.model.distal import NO_BCH, Distal, distal, effects
 from trajmix.model.fit import Fit
 from trajmix.model.later_outcomes import KINDS
 from trajmix.model.predictors import Predictors, predictors, tests_table
@@ -54,6 +55,17 @@ def pool_predictors(
 
 
 def pool_distal(fits: Sequence[Fit], data: Sequence[pd.DataFrame], outcome: str, options: Mapping[str, Any]) -> Distal:
+    try:
+        return _pool_distal(fits, data, outcome, options)
+    except NoSolution:
+        if options.get("method"):
+            raise
+    # BCH can suit the first imputation and fail in a later one, and all must use one method.
+    found = _pool_distal(fits, data, outcome, {**options, "method": "ml"})
+    return replace(found, notes=(f"{NO_BCH}, so ML is used.", *found.notes))
+
+
+def _pool_distal(fits: Sequence[Fit], data: Sequence[pd.DataFrame], outcome: str, options: Mapping[str, Any]) -> Distal:
     first, level = distal(fits[0], outcome, data[0], **options), options.get("level", 0.95)
     same = {**options, "terms": first.terms, "kind": first.kind, "method": first.method}
     same |= {"times": first.means["time"].unique()} if first.event else {}

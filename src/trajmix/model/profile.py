@@ -56,7 +56,7 @@ class Profile:
             paths[name] = _path(rows, shape, name, copies, smooth=rows.frame[name].dtype.kind == "f" and not coded)
         if model.wave in paths:
             paths[model.wave] = _waves(rows, model.time, model.wave, copies)
-        ranges = {name: _rounded_range(rows.frame[name].to_numpy()) for name, path in paths.items() if path.smooth}
+        ranges = {name: rounded_range(rows.frame[name].to_numpy()) for name, path in paths.items() if path.smooth}
         ranges = {name: span for name, span in ranges.items() if name not in model.distribution.columns}
         return cls(model.time, paths, ranges | {model.time: (shape.schedule.first_time, shape.schedule.last_time)})
 
@@ -95,7 +95,7 @@ def _path(rows: Rows, shape: Shape, name: str, copies: Array, *, smooth: bool) -
     return _commonest(column, weights)
 
 
-def _rounded_range(values: Array) -> tuple[float, float]:
+def rounded_range(values: Array) -> tuple[float, float]:
     """Widened by a few per cent to round numbers, as the exact extremes are some subject's values."""
     step = 10.0 ** np.floor(np.log10(np.ptp(values) / 20 or 1))
     return float((np.ceil(values.min() / step) - 1) * step), float((np.floor(values.max() / step) + 1) * step)

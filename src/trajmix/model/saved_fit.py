@@ -1,7 +1,7 @@
 """A fit that was read from a file. It offers all that needs no subject's data, and refuses the rest."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NoReturn
 
@@ -14,6 +14,7 @@ from trajmix.inference.uncertainty import Errors, Uncertainty
 from trajmix.model.fit import Fit
 from trajmix.model.flags import Flag
 from trajmix.model.mixture import Mixture
+from trajmix.model.new_subjects import Ranges
 from trajmix.model.profile import Profile
 from trajmix.model.tables import MeanPrior
 
@@ -38,6 +39,7 @@ class Statistics:
     proportions: Array  # the fields of `MeanPrior`
     proportion_slopes: Array
     proportion_sampling: Array
+    ranges: Ranges = field(default_factory=dict)
 
     @classmethod
     def of(cls, fit: Fit) -> "Statistics":
@@ -60,6 +62,7 @@ class Statistics:
             classes["assigned"].to_numpy(),
             classes["appa"].to_numpy(),
             *fit.mean_prior,
+            ranges=fit.ranges,
         )
 
 
@@ -74,6 +77,7 @@ class SavedFit(Fit):
         # `Fit` is frozen, and looks for its cached properties here before it computes them from the data.
         vars(self).update(mixture=mixture, uncertainty=uncertainty, profiles=profiles, statistics=statistics)
         vars(self).update(loglik=statistics.loglik, se=statistics.se, entropy=statistics.entropy)
+        vars(self).update(ranges=statistics.ranges)
 
     def with_mixture(self, mixture: Mixture) -> "SavedFit":
         return SavedFit(mixture, self.uncertainty, self.profiles, self.statistics)

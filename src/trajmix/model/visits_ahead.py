@@ -21,7 +21,8 @@ from trajmix.model.profile import Profile
 def rows_given(model: Model, data: object, panel: Panel) -> Rows:
     """The panel's subjects' rows that have a time and the covariates, whether or not they have an outcome."""
     needs = model.needs
-    numeric = [*(needs.outcome if model.distribution.numeric else ()), *filter(None, [model.wave])]
+    labels = model.distribution.often_labelled
+    numeric = [*(() if labels else needs.outcome), *filter(None, [model.wave])]
     frame = long_columns(
         data, id=model.id, time=model.time, used=needs.covariates, numeric=numeric, outcomes=needs.outcome
     )
@@ -29,6 +30,21 @@ def rows_given(model: Model, data: object, panel: Panel) -> Rows:
     kept = np.flatnonzero((subject >= 0) & frame[[model.time, *needs.covariates]].notna().all(axis=1))
     kept = kept[np.lexsort((frame[model.time].to_numpy()[kept], subject[kept]))]
     return Rows(frame.take(kept), np.bincount(subject[kept], minlength=len(panel.ids)), np.empty(0), {})
+
+
+def with_unseen(given: Rows, model: Model, panel: Panel) -> Rows:
+    """A subject with no row for this outcome borrows those of another outcome that has the same covariates."""
+    needed = list(dict.fromkeys([model.time, *model.needs.covariates]))
+    for other in panel.rows:
+        borrowed = other.counts * (given.counts == 0)
+        if borrowed.any() and set(needed) <= set(other.frame):
+            rows = other.frame[needed][(borrowed > 0).repeat(other.counts)]
+            subject = np.concatenate([np.arange(len(borrowed)).repeat(counts) for counts in (given.counts, borrowed)])
+            complete = np.append(np.ones(len(given.frame), bool), rows.notna().all(axis=1))
+            frame = pd.concat([given.frame, rows], ignore_index=True)[complete]
+            counts = np.bincount(subject[complete], minlength=len(borrowed))
+            given = Rows(frame.take(subject[complete].argsort(kind="stable")), counts, np.empty(0), {})
+    return given
 
 
 def rows_at(times: Array, covariates: Mapping[str, Any], model: Model, profile: Profile, given: Rows) -> Rows:
