@@ -1,12 +1,13 @@
 """The mixture log-likelihood and its derivatives, for a batch of parameters. It knows no family."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, cast
 
 import numpy as np
 
-from trajmix.arrays import Array, Index
+from trajmix.arrays import Array, Index, Mask
 from trajmix.engine.layout import Absorb, Pass, Tile, Want, owned
 from trajmix.engine.layouts.prior import PriorPass
 from trajmix.engine.problem import Problem
@@ -35,6 +36,14 @@ class Likelihood:
         self.tying = problem.tying(classes)
         pieces = problem.shards or [(slice(None), problem)]
         self.shards = [Shard(piece, self.tying, subjects) for subjects, piece in pieces]
+
+    @cached_property
+    def is_coefficient(self) -> Mask:
+        """(p,): whether a parameter multiplies a term of some formula, as a variance or a correlation does not."""
+        local = np.ones(self.tying.matrix.shape[-1], bool)
+        for term, where in zip(self.problem.terms, self.tying.terms, strict=False):
+            local[where] = term.is_coefficient
+        return np.abs(self.tying.matrix[..., ~local]).sum(axis=(0, 2)) < 1e-8
 
     def __call__(self, theta: Array, owner: Index, want: Want = Want.GRADIENT, *, rough: bool = False) -> Evaluation:
         """At theta (B, p), each row on its `owner` data set. `rough` gives seven digits a subject, and is faster."""

@@ -86,7 +86,13 @@ def score(objective: Objective, theta: Array, owner: Index, steps: int) -> Climb
 
 
 def polish(
-    objective: Objective, start: Climbers, tolerance: Array | float, steps: int, *, rough: bool = False
+    objective: Objective,
+    start: Climbers,
+    tolerance: Array | float,
+    steps: int,
+    *,
+    rough: bool = False,
+    farthest: Array | float = FARTHEST,
 ) -> Climbers:
     """BFGS until each row's predicted gain is below `tolerance`. Finished rows leave the batch."""
     index = np.arange(len(start.theta))
@@ -97,7 +103,7 @@ def polish(
         for _ in range(steps):
             direction = np.matvec(rows.metric, rows.gradient)
             slope = np.vecdot(direction, rows.gradient)
-            live = (slope > 2 * floor) & (rows.reach > STALLED) & (np.abs(rows.theta).max(axis=-1) < FARTHEST)
+            live = (slope > 2 * floor) & (rows.reach > STALLED) & (np.abs(rows.theta) < farthest).all(axis=-1)
             if not live.all():
                 result.put(index[~live], rows.take(~live))
                 if not live.any():

@@ -31,6 +31,11 @@ class Term:
     def curve_size(self) -> int:
         return len(self.curve[0].basis)
 
+    @property
+    def is_coefficient(self) -> list[bool]:
+        """For each local parameter, whether it multiplies a term of some formula."""
+        return [True] * self.curve_size + [part == "inflation" for part in self.density.parts]
+
     @cached_property
     def blocks(self) -> list[Block]:
         parts, own = np.array(self.density.parts), np.eye(self.curve_size + len(self.density.parts))

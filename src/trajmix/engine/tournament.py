@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from trajmix.arrays import Array, Index, Mask
 from trajmix.engine.likelihood import Likelihood
-from trajmix.engine.optimise import Climbers, polish, score
+from trajmix.engine.optimise import FARTHEST, Climbers, polish, score
 from trajmix.engine.starts import Starts
 
 SAME_OPTIMUM = 0.01  # in log-likelihood
@@ -17,6 +17,7 @@ FIRST_LEG = 20  # BFGS steps before the field is judged again
 ROUGH_TOLERANCE, FINAL_TOLERANCE = 1e-3, 1e-8
 CONTENDING = 0.5  # how far behind a roughly finished start may be and still be finished exactly
 HANDICAP = 1e12
+STEEPEST = 1000.0  # log odds that are nearly a step have their optimum far beyond any variance's
 
 
 class StartLog(NamedTuple):
@@ -55,7 +56,7 @@ class Field(NamedTuple):
 
     @property
     def merit(self) -> Array:
-        """The log-likelihood, except that a solution which has collapsed, or is on its way, never beats a regular one."""
+        """The log-likelihood, except that a solution that has collapsed, or soon will, never beats a regular one."""
         irregular = self.collapsed.any(axis=1) | self.stuck
         return self.rows.loglik.clip(-2 * HANDICAP, HANDICAP / 2) - HANDICAP * irregular
 
@@ -91,7 +92,7 @@ def screen(likelihood: Likelihood, starts: Sequence[Starts], data_sets: Index, s
 
 def finish(likelihood: Likelihood, rows: Climbers) -> Field:
     """Converge roughly, then exactly where it can matter. When a leader collapses, those behind it matter again."""
-    found = Field.judged(likelihood, polish(likelihood, rows, ROUGH_TOLERANCE, FIRST_LEG, rough=True))
+    found = Field.judged(likelihood, _polish(likelihood, rows, ROUGH_TOLERANCE, FIRST_LEG, rough=True))
     size, exact = rows.theta.shape[1], np.zeros(len(rows.theta), bool)
     tried = np.full(len(exact), np.inf)  # the tolerance with which each row was last run
     while True:
@@ -99,7 +100,7 @@ def finish(likelihood: Likelihood, rows: Climbers) -> Field:
         tolerance = ROUGH_TOLERANCE * (1 + shortfall)  # a start that has collapsed or is far behind stops sooner
         if (moving := (found.rows.promise > tolerance) & (tolerance < tried / 2) & ~exact).any():
             tried[moving] = tolerance[moving]
-            rows = polish(likelihood, found.rows.take(moving), tolerance[moving], 130 + 3 * size, rough=True)
+            rows = _polish(likelihood, found.rows.take(moving), tolerance[moving], 130 + 3 * size, rough=True)
             found.put(moving, Field.judged(likelihood, rows))
             continue
         moving = (shortfall > SAME_OPTIMUM / 2) & (shortfall < CONTENDING)  # of those level with it, only the best
@@ -110,13 +111,20 @@ def finish(likelihood: Likelihood, rows: Climbers) -> Field:
         found.put(moving, _finish_exactly(likelihood, found.rows.take(moving)))
 
 
+def _polish(
+    likelihood: Likelihood, rows: Climbers, tolerance: Array | float, steps: int, *, rough: bool = False
+) -> Climbers:
+    farthest = np.where(likelihood.is_coefficient, STEEPEST, FARTHEST)
+    return polish(likelihood, rows, tolerance, steps, rough=rough, farthest=farthest)
+
+
 def _finish_exactly(likelihood: Likelihood, rows: Climbers) -> Field:
     steps = 300 + 5 * rows.theta.shape[1]
     rows.loglik, rows.gradient, rows.sizes, _ = likelihood(rows.theta, rows.owner)
-    found = Field.judged(likelihood, polish(likelihood, rows, FINAL_TOLERANCE, steps), final=True)
+    found = Field.judged(likelihood, _polish(likelihood, rows, FINAL_TOLERANCE, steps), final=True)
     if (again := found.stuck & ~found.collapsed.any(axis=1)).any():  # BFGS's metric may have gone stale on a ridge
         rows = Climbers.at(likelihood, found.rows.theta[again], found.rows.owner[again])
-        found.put(again, Field.judged(likelihood, polish(likelihood, rows, FINAL_TOLERANCE, steps), final=True))
+        found.put(again, Field.judged(likelihood, _polish(likelihood, rows, FINAL_TOLERANCE, steps), final=True))
     return found
 
 

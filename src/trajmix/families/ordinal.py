@@ -65,7 +65,7 @@ class Ordinal(Labelled):
 
     def log_density(self, y: Array, predictors: Sequence[Array], given: Array) -> LogDensity:
         link, reach = LINKS[self.link], OPEN * ((y == len(self.levels) - 1) * 1.0 - (y == 0))
-        middle, half = reach - predictors[0], 0.5 * predictors[1] + np.abs(reach)
+        middle, half = reach - predictors[0].clip(-OPEN, OPEN), 0.5 * predictors[1] + np.abs(reach)
         near, far = half - np.abs(middle), -half - np.abs(middle)  # reflected into the tail where F is accurate
         near_mass, far_mass = link.cdf(near), link.cdf(far)
         mass = near_mass - far_mass + 1e-290

@@ -27,8 +27,7 @@ def separated(fit: "Fit") -> Mask:
     amounts, directions = np.linalg.eigh(np.nan_to_num(information[0]))
     involved = (tying.local(directions.T[amounts < UNDETERMINED]) ** 2).sum(axis=1)  # (K, size)
     for number, (term, where) in enumerate(zip(terms, tying.terms, strict=False)):
-        linear = [True] * term.curve_size + [part == "inflation" for part in term.density.parts]
-        found[number] = isinstance(term.density, Independent) and involved[:, where] @ linear > 0.1
+        found[number] = isinstance(term.density, Independent) and involved[:, where] @ term.is_coefficient > 0.1
     return found[:, list(fit.mixture.order)]
 
 
