@@ -1,6 +1,6 @@
 """Interval coverage of the families that no other program was run on, and how time grows with the rows.
 
-Usage: python benchmarks/families.py coverage [REPLICATES] | scaling
+Usage: python benchmarks/families.py coverage [REPLICATES [FIRST_SEED [MODEL]]] | scaling
 
 The data come from the test suite's generators, which use SciPy and none of trajmix's formulas.
 """
@@ -79,13 +79,13 @@ TRIALS: dict[str, Callable[[int], Trial]] = {
 }
 
 
-def coverage(most: int = 300) -> None:
+def coverage(most: int = 300, first_seed: int = 0, only: str = "") -> None:
     """An interval that could not be computed counts as a miss. Random effects get a third of the replicates."""
     print("| Model | Data sets | Parameters | Mean coverage | Lowest | Highest | CPU s a fit |")
     print("|---" * 7 + "|")
-    for name, run in TRIALS.items():
+    for name, run in ({only: TRIALS[only]} if only else TRIALS).items():
         started, replicates = time.process_time(), most // 3 if "random" in name else most
-        trials = (run(seed) for seed in range(replicates))
+        trials = (run(first_seed + seed) for seed in range(replicates))
         covered = np.mean([(table["lower"] <= truth) & (table["upper"] >= truth) for table, truth in trials], axis=0)
         figures = " | ".join(f"{value:.3f}" for value in (covered.mean(), covered.min(), covered.max()))
         seconds = (time.process_time() - started) / replicates
@@ -112,4 +112,4 @@ def scaling() -> None:
 
 if __name__ == "__main__":
     with threadpool_limits(1):
-        {"coverage": coverage, "scaling": scaling}[sys.argv[1]](*map(int, sys.argv[2:]))
+        {"coverage": coverage, "scaling": scaling}[sys.argv[1]](*map(int, sys.argv[2:4]), *sys.argv[4:])

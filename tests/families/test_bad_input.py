@@ -1,5 +1,7 @@
 """Refusals name the column, a subject and the remedy, and an unsuitable outcome is not taken as Gaussian."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,6 +73,9 @@ def test_a_model_that_the_family_cannot_take(options, message):
         lambda: f.StudentT(df=0),
         lambda: f.Ordinal(link="cloglog"),
         lambda: f.Ordinal(levels=["a", "a"]),
+        lambda: f.Ordinal(levels=5),
+        lambda: f.Ordinal(levels={"low", "middle", "high"}),
+        lambda: f.Bernoulli(levels=["a", "b", "c"]),
     ],
 )
 def test_bad_settings(make):
@@ -105,7 +110,10 @@ def advice_on(make, seed):
         (lambda rng: rng.normal(size=12), "gaussian"),
         (lambda rng: rng.poisson(30, 500), "gaussian"),
         (lambda rng: rng.integers(0, 2, 500), "bernoulli"),
-        (lambda rng: rng.integers(1, 3, 500), "ordinal"),
+        (lambda rng: rng.integers(1, 3, 500), f.Bernoulli(levels=[1, 2])),
+        (lambda rng: rng.choice(["ill", "not ill"], 500), f.Bernoulli(levels=["not ill", "ill"])),
+        (lambda rng: rng.normal(5.8, 1.4, 1500).round().clip(1, 7), f.CensoredNormal(upper=7)),
+        (lambda rng: np.append(rng.normal(100, 10, 1500), [400, 500]), "gaussian"),
         (lambda rng: rng.integers(1, 5, 500), "ordinal"),
         (lambda rng: rng.choice(["a", "b", "c"], 500), "categorical"),
         (lambda rng: rng.normal(1, 1, 500).clip(0), f.CensoredNormal(lower=0)),
@@ -124,6 +132,7 @@ def test_the_family_that_is_plain(make, family, seed):
     [
         lambda rng: rng.poisson(1.5, 1000),
         lambda rng: rng.poisson(9, 1000) * (rng.random(1000) < 0.8),
+        lambda rng: rng.poisson(50, 1000) * (rng.random(1000) < 0.96),
         lambda rng: rng.negative_binomial(0.7, 0.05, 1000),
     ],
 )
@@ -132,11 +141,18 @@ def test_counts_with_many_zeros_leave_the_choice_to_the_user(make):
         advice_on(make, 0)
 
 
-def test_two_labels_are_pointed_to_the_family_that_takes_them():
-    data = draw(CASES["bernoulli"], 50)
-    numbered, labelled = model(CASES["bernoulli"]), data.assign(y=data["y"].map({0: "no", 1: "yes"}))
-    with pytest.raises(tm.TrajmixError, match=r"\"y\" is '(no|yes)' for id .*family=\"ordinal\""):
-        numbered.fit(labelled, 1)
-    expected = numbered.fit(data, 1).loglik
-    assert numbered.replace(family="ordinal").fit(labelled, 1).loglik == pytest.approx(expected)
-    assert numbered.fit(data.assign(y=data["y"] > 0), 1).loglik == pytest.approx(expected)
+@pytest.mark.parametrize(
+    ("make", "caution"),
+    [
+        (lambda rng: rng.lognormal(0, 0.8, 1500), 'long upper tail.*"log_normal"'),
+        (lambda rng: 100 - rng.lognormal(0, 0.8, 1500), "long lower tail"),
+        (lambda rng: rng.lognormal(5, 1, 1500) * (rng.random(1500) > 0.3), "pile up.*long upper tail"),
+    ],
+)
+def test_a_long_tail_is_pointed_out(make, caution):
+    assert re.search(caution, advice_on(make, 0).reason)
+
+
+def test_a_correlation_pattern_does_not_silence_the_advice():
+    with pytest.raises(tm.TrajmixError, match=r'only ever 0 or 1.*family="gaussian"'):
+        tm.select(draw(CASES["bernoulli"], 30), outcome="y", id="id", time="time", correlation="ar1")

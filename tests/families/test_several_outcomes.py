@@ -163,3 +163,12 @@ def test_a_few_known_subjects_name_the_classes_and_the_rest_stay_in(labels):
     assert (fit.posterior.loc[:9].max(axis=1) > 1 - 1e-12).all()
     assert (fit.assignments == data.groupby("id")["truth"].first().map(dict(enumerate(labels)))).mean() > 0.95
     assert model(CASES["poisson"], known_class="group").fit(data, 3, starts=10).proportions.index[-1] == 3
+
+
+def test_the_bootstrap_test_compares_nested_dual_fits():
+    data = dual_data(120, 0)
+    smaller, larger, crossed = (DUAL.fit(data, sizes, starts=4) for sizes in [(2, 1), (2, 2), (1, 3)])
+    test = tm.bootstrap_test(smaller, larger, draws=5, n_jobs=1)
+    assert (test.exceedances, test.failures) == (0, 0)
+    assert 0 < test.statistics.max() < 25  # the draws have one class in the second outcome
+    assert not smaller.model.is_within(crossed.model)

@@ -62,7 +62,7 @@ class ModelOptions:
     link: Annotated[str | None, Family] = None
     """For an ordinal outcome: logit (the default) or probit."""
     levels: Annotated[str | None, Family] = None
-    """The labels of the categories from lowest to highest, as in "none,mild,severe"."""
+    """The categories from lowest to highest, as in "none,mild,severe". For bernoulli, the event is last."""
     wave: Annotated[str | None, Design] = None
     """The column of planned waves, when lags should count these and not the distinct times."""
     weights: Annotated[str | None, Design] = None

@@ -1,6 +1,6 @@
 """What the families of categories share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 
 from trajmix.data.formula_factors import Level
@@ -18,9 +18,15 @@ class Labelled(Pointwise):
 
     levels: Sequence[Level] = field(default=(), kw_only=True)  # by default those of the data, in their own order
     numeric = False
+    often_labelled = True
 
     def __post_init__(self) -> None:
-        levels = tuple(map(as_level, self.levels))
-        if isinstance(self.levels, str) or len(set(levels)) < len(levels):
-            raise TrajmixError(f"levels must list each category once, not {self.levels!r}.")
-        object.__setattr__(self, "levels", levels)
+        object.__setattr__(self, "levels", as_levels(self.levels))
+
+
+def as_levels(given: object) -> tuple[Level, ...]:
+    if isinstance(given, Iterable) and not isinstance(given, str | Set):
+        levels = tuple(map(as_level, given))
+        if len(set(levels)) == len(levels):
+            return levels
+    raise TrajmixError(f"levels must list each category once, in order, not {given!r}.")

@@ -16,6 +16,7 @@ from trajmix.data.formula import Coding
 from trajmix.data.schedule import Schedule
 from trajmix.errors import TrajmixError
 from trajmix.families import FAMILIES
+from trajmix.model.binary_response import BinaryResponse
 from trajmix.model.dual import DualTrajectory
 from trajmix.model.encoding import Encoding
 from trajmix.model.family_response import FamilyResponse
@@ -36,6 +37,7 @@ KINDS: dict[str, Any] = {
     "normal response": NormalResponse,
     "log-normal response": LogNormalResponse,
     "family response": FamilyResponse,
+    "binary response": BinaryResponse,
     "ordinal response": OrdinalResponse,
     "categorical response": CategoricalResponse,
     "scaling": Scaling,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
+from operator import le
 
 import numpy as np
 
@@ -43,6 +44,13 @@ class DualTrajectory(MultiTrajectory):
             )
         by_model = zip(*product(*map(range, self.sizes)), strict=True)
         return tuple(own for model, own in zip(self.models, by_model, strict=True) for _ in model.outcomes)
+
+    def is_within(self, other: Specification) -> bool:
+        return (
+            isinstance(other, DualTrajectory)
+            and replace(self, sizes=other.sizes) == other
+            and all(map(le, self.sizes, other.sizes))
+        )
 
     def fit(
         self,

@@ -17,7 +17,8 @@ from trajmix.engine.observations import Observations
 from trajmix.engine.problem import Problem, Term, tie
 from trajmix.engine.tying import Tying
 from trajmix.errors import TrajmixError
-from trajmix.families import Categorical, Family, Gaussian, LogNormal, Ordinal
+from trajmix.families import Bernoulli, Categorical, Family, Gaussian, LogNormal, Ordinal
+from trajmix.model.binary_response import learn_binary
 from trajmix.model.covariance_checks import require_recurring_times
 from trajmix.model.dropout import with_dropout
 from trajmix.model.family_response import FamilyResponse
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 RESPONSES: dict[type[Family], Callable[[Shape, Table], Response]] = {
     Gaussian: NormalResponse.learn,
     LogNormal: LogNormalResponse.learn,
+    Bernoulli: learn_binary,
     Ordinal: OrdinalResponse.learn,
     Categorical: CategoricalResponse.learn,
 }

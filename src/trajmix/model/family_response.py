@@ -187,7 +187,7 @@ def require_suitable_design(shape: Shape, table: Table) -> None:
 
 
 def _numbers(shape: Shape, table: Table) -> Array:
-    problem = 'it must be a number. Recode it as 0 and 1, or use family="ordinal", which fits two labels the same way.'
+    problem = "the fitted outcome was a number. Recode it as in the data of the fit."
     refuse([Fault(np.full(len(table.values), table.values.dtype.kind != "f"), problem)], shape, table)
     return table.values.to_numpy(float)
 

@@ -1,6 +1,6 @@
 """Outcomes whose values are categories. The engine sees their places, and users see their labels."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -36,13 +36,10 @@ class LabelResponse(FamilyResponse):
     family: Labelled
 
     def encode(self, table: Table) -> Array:
-        return _places(self.family, self.shape, table)
+        return places(self.family.levels, self.shape, table)
 
     def decode(self, y: Array, observations: Observations) -> Any:
-        levels = pd.Index(self.family.levels)
-        if levels.dtype.kind in "ifb":
-            return levels.to_numpy()[y.astype(int)]
-        return pd.Categorical.from_codes(y.astype(int), levels, ordered=isinstance(self.family, Ordinal))
+        return labels_at(self.family.levels, y, ordered=isinstance(self.family, Ordinal))
 
     def observed(self, observations: Observations) -> Mapping[Hashable, Array]:
         return {label: (observations.y[0] == place) * 1.0 for place, label in enumerate(self.family.levels)}
@@ -63,7 +60,7 @@ class OrdinalResponse(LabelResponse):
                 f'"{shape.model.outcome}" holds labels ({listing(family.levels)}) whose order is not known. List them '
                 'from lowest to highest in tm.families.Ordinal(levels=[...]) or --levels, or use family="categorical".'
             )
-        y = _places(family, shape, table)
+        y = places(family.levels, shape, table)
         curve = level(shape, table.curve, family.linked(y, np.empty(0))).centre
         return cls(shape, family, np.append(curve, np.log(np.diff(family.thresholds(y)))), 1.0, {})
 
@@ -87,7 +84,7 @@ class CategoricalResponse(LabelResponse):
     @classmethod
     def learn(cls, shape: Shape, table: Table) -> Self:
         family = _with_levels(shape, table)
-        y, at_waves = _places(family, shape, table).astype(int), _wave_designs(shape, table)
+        y, at_waves = places(family.levels, shape, table).astype(int), _wave_designs(shape, table)
         if at_waves is None:
             log_odds = np.log(np.bincount(y)[1:] / np.count_nonzero(y == 0))
             return cls(shape, family, level(shape, table.curve, log_odds[:, None]).centre.ravel(), 1.0, {})
@@ -155,14 +152,20 @@ def _with_levels(shape: Shape, table: Table) -> Labelled:
     return replace(family, levels=tuple(levels))
 
 
-def _places(family: Labelled, shape: Shape, table: Table) -> Array:
+def places(levels: Sequence[Level], shape: Shape, table: Table) -> Array:
     codes, seen = pd.factorize(table.values)
-    place = {label: number for number, label in enumerate(family.levels)}
+    place = {label: number for number, label in enumerate(levels)}
     y = np.array([place.get(as_level(value), -1) for value in seen], float)[codes]
-    refuse(
-        [Fault(y < 0, f"the model's categories are {listing(family.levels)}. Recode or drop the row.")], shape, table
-    )
+    refuse([Fault(y < 0, f"the model's categories are {listing(levels)}. Recode or drop the row.")], shape, table)
     return y
+
+
+def labels_at(levels: Sequence[Level], y: Array, *, ordered: bool = False) -> Any:
+    """The inverse of `places`."""
+    labels = pd.Index(levels)
+    if labels.dtype.kind in "ifb":
+        return labels.to_numpy()[y.astype(int)]
+    return pd.Categorical.from_codes(y.astype(int), labels, ordered=ordered)
 
 
 def _wave_designs(shape: Shape, table: Table) -> Array | None:

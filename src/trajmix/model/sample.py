@@ -96,7 +96,7 @@ def panel_of(model: "Specification", data: object, constant: dict[str, str], als
     A row counts only if it `also` has these columns, so that models with other covariates can use the same rows.
     """
     outcomes, time = model.measured, model.outcomes[0].time
-    strict = [one for one in outcomes if one.distribution.numeric and not one.distribution.often_labelled]
+    strict = [one for one in outcomes if not one.distribution.often_labelled]
     numeric = [column for outcome in strict for column in outcome.needs.outcome]
     numeric += [name for name in (model.weights, model.frequency) if name in constant]
     numeric += [name for outcome in outcomes for name in (outcome.time, outcome.wave) if name is not None]

@@ -68,6 +68,10 @@ class Specification(ABC):
         by_row = (column for outcome in self.measured for column in outcome.row_columns)
         return tuple(dict.fromkeys([self.id, *by_row, *self.subject_columns]))
 
+    def is_within(self, other: "Specification") -> bool:
+        """Whether `other`, given more classes, has this model as a special case."""
+        return self == other
+
     def sample(self, data: object) -> Sample:
         """The data as the engine will see them. One sample serves every number of classes."""
         return draw_up(self, data)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from trajmix.data.frames import counted, quoted
 from trajmix.data.panel import Panel
+from trajmix.model.binary_response import event_of
 
 if TYPE_CHECKING:
     from trajmix.model.fit import Fit
@@ -59,6 +60,9 @@ def _lines(fit: "Fit") -> Iterator[str]:
         formulas = outcome.formulas
         ordered = [formulas[number] for number in fit.mixture.order] if len(formulas) == fit.classes else formulas
         yield " | ".join(ordered) + common
+    for response in fit.mixture.encoding.responses:
+        if (event := event_of(response)) is not None:
+            yield f'The event is {response.shape.model.outcome} = "{event}"'
     yield f"{counted(fit.n_subjects, 'subject')}, {counted(fit.n_observations, 'observation')}"
     yield from fit.omissions()
     yield f"Log-likelihood {fit.loglik:.3f} with {counted(fit.n_parameters, 'parameter')}"

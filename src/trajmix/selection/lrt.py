@@ -10,6 +10,7 @@ from pandas.util import hash_pandas_object
 from trajmix.arrays import Array, Index
 from trajmix.data.frames import counted
 from trajmix.data.limits import MAX_ROWS, check_limit
+from trajmix.engine.problem import Term
 from trajmix.engine.search import SAME_OPTIMUM, Effort, Search, Solution
 from trajmix.errors import TrajmixError
 from trajmix.inference.chi_squares import weighted_tail
@@ -106,14 +107,15 @@ def bootstrap_test(
     enough = max(FEWEST_EXCEEDANCES, int(LEVEL * draws) + 1) if stop_after is None else stop_after
     require_count("stop_after", enough, 1)
     statistic, classes = _statistic(smaller, larger), (smaller.classes, larger.classes)
-    if smaller.model != larger.model:
+    if not smaller.model.is_within(larger.model):
         raise TrajmixError("The bootstrap test needs one model with two numbers of classes. Refit, or use tm.lmr_test.")
     check_limit(smaller.n_observations, MAX_ROWS, "observations", "Use tm.lmr_test, which draws no data.")
     people = np.arange(smaller.sample.problem.subjects).repeat(smaller.sample.copies.astype(np.intp))
     local = smaller.mixture.tying.local(smaller.mixture.theta[None])[:, 0]
     # The search that found the fit: a weaker one would shrink the draws' statistics, and with them p.
     effort = Effort.of(larger.search.asked)
-    run = _Draws(smaller.sample, people, local, larger.classes, effort, statistic, enough, seed)
+    terms = larger.sample.problem.terms
+    run = _Draws(smaller.sample, people, local, terms, larger.classes, effort, statistic, enough, seed)
     finished: dict[int, Array] = {}
     statistics, taken = np.empty(0), 0
     same_visits = all(model.dropout is None for model in smaller.model.measured)  # which a batch needs
@@ -135,6 +137,7 @@ class _Draws:
     sample: Sample
     people: Index  # the subject behind each person
     local: Array  # (K, size), the smaller fit
+    terms: tuple[Term, ...]  # of the larger, which in a dual model ties its classes differently
     classes: int  # of the larger
     effort: Effort
     observed: float
@@ -146,7 +149,11 @@ class _Draws:
         number, size = block
         drawn = redrawn(self.sample, self.people, self.local, np.random.default_rng([self.seed, number]), size).problem
         search, truth = Search(drawn, [self.seed, number]), self.local[:, None, None].repeat(size, axis=1)
-        null, brief = _loglik(search.best(len(self.local), BRIEF, truth)), search.best(self.classes, BRIEF)
+        null = _loglik(search.best(len(self.local), BRIEF, truth))
+        if self.terms[0].groups is not None:
+            drawn = replace(drawn, terms=self.terms)
+            search = Search(drawn, [self.seed, number])
+        brief = search.best(self.classes, BRIEF)
         statistics = 2 * (_loglik(brief) - null)
         above, far_below = statistics >= self.observed, statistics < self.observed - REACH
         doubtful = np.flatnonzero(~above & ~far_below & (above.cumsum() < self.enough))

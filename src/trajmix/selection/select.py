@@ -122,8 +122,13 @@ def _defaults(data: object, described: dict[str, Any]) -> Prepared:
         outcome, terms = split_outcome(outcome)
         curves.insert(0, terms)
     notes: tuple[str, ...] = ()
-    if not {"family", "correlation"} & set(described):
+    if "family" not in described:
         described["family"], reason = _advice(frame, outcome, described["id"], described["time"])
+        if described["family"] != "gaussian" and described.get("correlation", "independent") != "independent":
+            raise TrajmixError(
+                f"{reason} But that family takes no correlation pattern. Remove correlation=, or set "
+                'family="gaussian" (--family) to go ahead regardless.'
+            )
         notes = () if reason is None else (f"{reason} Set family= to choose another.",)
     given = [Model(f"{outcome} ~ {terms}", **described) for terms in curves or ["1"]]
     panel = shared_panel(frame, given)

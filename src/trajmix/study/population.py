@@ -17,6 +17,7 @@ from trajmix.data.limits import MAX_CLASSES
 from trajmix.engine.problem import Problem
 from trajmix.engine.starts import neutral_parameters
 from trajmix.errors import TrajmixError
+from trajmix.families.bernoulli import Bernoulli
 from trajmix.families.bounded import BoundedNormal
 from trajmix.families.family import Pointwise
 from trajmix.families.labelled import Labelled
@@ -135,7 +136,7 @@ def _number_of_classes(parameters: Mapping[str, Any]) -> int:
 def _stand_in(model: Model, rows: int) -> Any:
     """Any outcomes that the family accepts. They set only the scale on which the engine holds the parameters."""
     family, rng = model.distribution, np.random.default_rng(0)
-    if isinstance(family, Labelled):
+    if isinstance(family, Labelled) or (isinstance(family, Bernoulli) and family.levels):
         if not family.levels:
             raise TrajmixError(f'List the categories: family = {{ name = "{family.name}", levels = [1, 2, 3] }}.')
         return pd.Index(family.levels).take(rng.integers(len(family.levels), size=rows))
