@@ -126,6 +126,14 @@ def test_categories_have_probabilities_beside_observed_shares(cohort):
     assert [ax.get_title("left") for ax in tm.plot.categories(fit)] == ["grade = low", "grade = mid", "grade = high"]
 
 
+def test_a_binary_outcome_of_labels_names_the_one_that_is_plotted(cohort):
+    data = cohort.assign(state=np.where(cohort["y"] > 11, "ill", "not ill"))
+    fit = tm.Model("state ~ year", id="id", time="year", family="bernoulli").fit(data, 1)
+    assert tm.plot.trajectories(fit).get_ylabel() == "Probability of state = ill"
+    observed = rows(tm.plot.data.trajectories(fit), "observed")["estimate"]
+    np.testing.assert_allclose(observed, (data["state"] == "ill").groupby(data["year"]).mean())
+
+
 def test_a_class_keeps_its_name_and_colour_in_every_plot(fit, cohort, selection):
     named = fit.relabel(["high", "low"], order=[2, 1], reference="high")
     curves = {line.get_label(): line for line in tm.plot.trajectories(named).lines}

@@ -66,7 +66,7 @@ def part_of(table: pd.DataFrame, visits: Visits, key: Hashable) -> pd.DataFrame:
 def scale_name(visits: Visits, key: Hashable = None) -> str:
     if key is not None:
         return "Probability"
-    return f"Probability of {visits.name}" if visits.is_probability else visits.name
+    return f"Probability of {visits.event}" if visits.is_probability else visits.name
 
 
 def draw_curves(ax: Axes, fit: Fit, table: pd.DataFrame, *, small: bool = False) -> None:
@@ -117,7 +117,7 @@ def individuals(fit: Fit, ax: Target = None, *, outcome: str | None = None, most
         title = class_name(label) if fit.classes > 1 else "All subjects"
         own.set_title(f"{style.literal(title, 22)}\n{shown:,} of {sizes[place]:,} shown", fontsize=10)
         canvas.time_axis(own, visits, small=len(axes) > 1)
-    canvas.label_edges(axes, visits.model.time, visits.name)
+    canvas.label_edges(axes, visits.model.time, visits.event)
     return canvas.one_or_all(axes)
 
 

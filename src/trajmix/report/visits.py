@@ -12,6 +12,7 @@ from trajmix.data.frames import quoted
 from trajmix.data.segments import run_starts
 from trajmix.engine.observations import Observations
 from trajmix.errors import TrajmixError
+from trajmix.model.binary_response import event_of
 from trajmix.model.encoding import unobserved
 from trajmix.model.fit import Fit
 from trajmix.model.model import Model
@@ -52,6 +53,12 @@ class Visits:
     @property
     def name(self) -> str:
         return unquoted(self.model.outcome)
+
+    @property
+    def event(self) -> str:
+        """The outcome's name, with the label whose probability is meant if it has two labels."""
+        label = event_of(self.response)
+        return self.name if label is None else f"{self.name} = {label}"
 
     @property
     def rows(self) -> Observations:

@@ -108,7 +108,7 @@ def _by_time(visits: Visits, suffix: str) -> Table:
     shown = [Column(visits.model.time, list(map(when, table["time"])), "number" if varies else "name")]
     shown += [columns.formatted("SD of time", table["time_sd"], when)] * bool(varies)
     shown += [columns.fixed("Subjects", table["subjects"]), columns.shares("Of all", table["share"])]
-    mean = f"With {name}" if visits.is_probability else "Mean"
+    mean = f"With {visits.event}" if visits.is_probability else "Mean"
     headings = {"mean": mean, "sd": "SD", "lower_quartile": "Q1", "median": "Median", "upper_quartile": "Q3"}
     for key in table.columns[4:]:
         shown.append(columns.formatted(headings.get(key, key.removeprefix("category ")), table[key], value))

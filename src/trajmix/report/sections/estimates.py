@@ -82,7 +82,9 @@ def _means(fit: Fit, visits: Visits, suffix: str) -> Table:
         shown = [columns.names("Class", fit.mixture.labels), *map(Column, headings, cells.T.tolist())]
     note = "At the covariates of a typical subject. " * visits.has_covariates
     note += "A dash marks a time outside the class's data." * (not inside.all())
-    return Table(f"curves{suffix}", f"Fitted {visits.name} by time, with 95% confidence intervals", shown, curves, note)
+    return Table(
+        f"curves{suffix}", f"Fitted {visits.event} by time, with 95% confidence intervals", shown, curves, note
+    )
 
 
 def _round_times(visits: Visits, drawn: pd.Series, most: int) -> Array:

@@ -48,7 +48,7 @@ def headline(run: Run) -> str:
 def class_lines(run: Run) -> list[str]:
     fit, told = run.fit, []
     for visits in run.outcomes[:DESCRIBED]:
-        name = visits.name
+        name = visits.event
         noun = "the probability of " if visits.is_probability else "mean "
         told.append([f"{noun * (None in visits.observed)}{name} {course}" for course in describe.courses(fit, visits)])
     stories = ["; ".join(parts) for parts in zip(*told, strict=True)]
