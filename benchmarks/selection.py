@@ -85,7 +85,7 @@ GROUPS = {
     "paper300": paper(100),
     "paper750": paper(250),
     "null": null(100) | null(300) | null(2000),
-    # None of these was used in choosing the rule.
+    # The constants of the rule were not tuned on these.
     "other": {
         "dropout": Design(PAPER, [200] * 3, ar1=0.25, dropout=0.12),
         "unequal classes and variances": Design(
