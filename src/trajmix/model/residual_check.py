@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from trajmix.arrays import Array, Index
+from trajmix.data.formula import columns_of
 from trajmix.engine.likelihood import Likelihood
 from trajmix.engine.observations import Observations
 from trajmix.engine.problem import Problem
@@ -23,6 +24,7 @@ from trajmix.model.summary import p_value
 
 if TYPE_CHECKING:
     from trajmix.model.fit import Fit
+    from trajmix.model.model import Model
 
 LEVEL = 0.05
 SIMULATED_SUBJECTS, SIMULATED_LONG_SERIES, SIMULATED_ROWS = 6000, 2000, 100_000
@@ -122,13 +124,18 @@ def _design_of(design: SamplingDesign, chosen: Index) -> SamplingDesign:
 def _residuals(response: Response, rows: Observations, local: Array, posterior: Array) -> tuple[Residuals, float]:
     """Also the size of their unit on the outcome's scale."""
     visits = Visits(rows, response.shape.schedule)
-    if isinstance(response, NormalResponse):  # on the scale on which it is normal, which may be the logarithm's
-        scaling, theta = response.scaling, local[:, 0, len(response.scaling.centre) :]
-        y, means = scaling.decode(rows.y, rows.curve), scaling.coefficients(local) @ rows.curve.values.T
-        y, means = y / scaling.unit, means[..., rows.curve.row] / scaling.unit
-        return Residuals.normal(visits, posterior, y, means, response.density.covariance, theta), scaling.unit
+    if isinstance(response, NormalResponse):
+        (y, means), theta = normal_values(response, local, rows), local[:, 0, len(response.scaling.centre) :]
+        return Residuals.normal(visits, posterior, y, means, response.density.covariance, theta), response.scaling.unit
     y = np.array([as_number(response.observed(replace(rows, y=one[None]))) for one in rows.y])
     return Residuals.simulated(visits, posterior, y, mean_numbers(response, local, rows)), 1.0
+
+
+def normal_values(response: NormalResponse, local: Array, rows: Observations) -> tuple[Array, Array]:
+    """The outcome (D, rows) and the class means (K, B, rows), on the scale on which it is normal, such as the log."""
+    scaling = response.scaling
+    y, means = scaling.decode(rows.y, rows.curve), scaling.coefficients(local) @ rows.curve.values.T
+    return y / scaling.unit, means[..., rows.curve.row] / scaling.unit
 
 
 def mean_numbers(response: Response, local: Array, rows: Observations) -> Array:
@@ -175,10 +182,7 @@ def _message(fit: "Fit", p: float, tests: pd.DataFrame, tables: Mapping[str, Res
     for name, aspect in zip(failed["outcome"], failed["aspect"], strict=True):
         whose = f' of "{name}"' * (len(tables) > 1)
         sentences.append(_finding(aspect, whose, tables[name], responses[name]))
-    risk = (
-        "Extra classes may be standing in for it" if fit.classes > 1 else "Classes, if added, may only stand in for it"
-    )
-    return " ".join([*sentences, f"{risk}; tm.select compares structures and numbers of classes together."])
+    return " ".join([*sentences, *["Some classes may only be making up for this misfit."] * (fit.classes > 1)])
 
 
 def _finding(aspect: str, whose: str, tables: ResidualTables, response: Response) -> str:
@@ -186,13 +190,12 @@ def _finding(aspect: str, whose: str, tables: ResidualTables, response: Response
         table = tables.correlations
         worst = table.iloc[int(np.nanargmax((table["observed"] - table["implied"]) ** 2 * table["pairs"]))]
         apart = f"about {worst['lag']:.3g} apart in time" if tables.visits.irregular else f"at lag {worst['lag']:g}"
-        remedy = "another correlation= or random=" if isinstance(response, NormalResponse) else "random effects"
         return (
             f"Residuals{whose} {apart} correlate at {worst['observed']:.2f} where the model implies "
-            f"{worst['implied']:.2f}: try {remedy}."
+            f"{worst['implied']:.2f}: try {_for_correlation(response.shape.model)}."
         )
     column, remedy = {
-        "variance over time": ("time", "a random slope" if tables.visits.irregular else 'variance="by_time"'),
+        "variance over time": ("time", _for_variance_over_time(response.shape.model, tables.visits.irregular)),
         "variance by class": ("class", 'by_class=["variance"]'),
     }[aspect]
     table = tables.variances
@@ -202,6 +205,25 @@ def _finding(aspect: str, whose: str, tables: ResidualTables, response: Response
         f"From one {column} to another, the residual variance{whose} runs from {ratio.min():.2f} to "
         f"{ratio.max():.2f} times what the model implies: try {remedy}."
     )
+
+
+def _for_correlation(model: "Model") -> str:
+    """A remedy that the model does not have already."""
+    family = model.distribution
+    if family.correlated and model.random is None and model.correlation == "independent":
+        return "correlation= or random=, or let tm.select choose them"
+    if family.correlated:
+        return "a more flexible curve, or another correlation= or random="
+    if family.takes_random:
+        return "random effects" if model.random is None else "a more flexible curve, or another random="
+    return "a more flexible curve"
+
+
+def _for_variance_over_time(model: "Model", irregular: bool) -> str:
+    if not irregular:
+        return 'variance="by_time"'
+    by_wave = 'variance="by_time" with the visits grouped by wave='
+    return by_wave if model.time in columns_of(model.random or "1") else f"a random slope, or {by_wave}"
 
 
 def p_statement(p: float) -> str:

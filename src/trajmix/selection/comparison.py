@@ -9,7 +9,6 @@ from trajmix.arrays import Array
 from trajmix.errors import TrajmixError
 from trajmix.model.fit import Fit
 from trajmix.model.specification import require_count
-from trajmix.parallel import Workers
 from trajmix.selection.exploration import Key
 from trajmix.selection.lrt import bootstrap_test, lmr_test
 from trajmix.selection.rule import BIC
@@ -39,19 +38,21 @@ def structures(selection: "Selection") -> pd.DataFrame:
 
 def class_tests(selection: "Selection", draws: int, seed: int) -> pd.DataFrame:
     require_count("bootstrap", draws, 0)
-    (candidate, best), found = selection.key, selection.exploration.found
-    pairs = [(Key(candidate, classes - 1), Key(candidate, classes)) for classes in (best, best + 1)]
-    fits = [[selection.fit_at(key) for key in pair] for pair in pairs if all(key in found for key in pair)]
-    rows = [_tests(smaller, larger, draws, seed, selection.workers) for smaller, larger in fits]
+    best = selection.key.classes
+    rows = [_tests(selection, classes, draws, seed) for classes in (best, best + 1) if classes > 1]
     p_values = ["vlmr_p", "adjusted_p", "vuong_p", *["bootstrap_p"] * (draws > 0)]
     table = pd.DataFrame(rows, columns=["classes", "against", "statistic", "df", *p_values, "note"])
     table.attrs = {"bootstrap": draws, "seed": seed}
     return table
 
 
-def _tests(smaller: Fit, larger: Fit, draws: int, seed: int, workers: Workers) -> dict[str, Any]:
+def _tests(selection: "Selection", classes: int, draws: int, seed: int) -> dict[str, Any]:
     """`vlmr_p` and `adjusted_p` are Mplus's variant. The note says why a test does not apply."""
-    row: dict[str, Any] = {"classes": larger.classes, "against": smaller.classes, "note": ""}
+    row: dict[str, Any] = {"classes": classes, "against": classes - 1, "note": ""}
+    keys, workers = [Key(selection.key.candidate, count) for count in (classes - 1, classes)], selection.workers
+    if absent := [key.classes for key in keys if key not in selection.exploration.found]:
+        return row | {"note": f"The table has no {absent[0]}-class fit of the recommended model."}
+    smaller, larger = map(selection.fit_at, keys)
     try:
         mplus, vuong = lmr_test(smaller, larger, variant="mplus"), lmr_test(smaller, larger, variant="vuong")
         row |= {"statistic": mplus.statistic, "df": mplus.df, "vlmr_p": mplus.p, "adjusted_p": mplus.adjusted_p}

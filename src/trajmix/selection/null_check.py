@@ -62,6 +62,8 @@ class NullCheck:
         if self.classes == 1:
             return ""
         if self.p > LEVEL and (self.table["gain"] < self.gain).all():
+            if self.failures:
+                return f"The search failed on {self.failures:,} more, so the check is inconclusive."
             return "Classes gain more here than in any of them, but a test at the 5% level needs 19 draws or more."
         if self.p > LEVEL:
             return f"Classes gained as much there as here (p = {self.p:.2f}), so those found here may be artefacts."

@@ -81,7 +81,7 @@ def _refit(fit: Fit, orders: Orders, effort: Effort) -> Fit:
     sample.require_room_for(fit.classes)
     local = fit.mixture.tying.local(fit.mixture.theta[None])[list(fit.mixture.order)]
     given = carry(local, fit.sample.problem, sample.problem)[:, :, None] if fit.classes > 1 else None
-    solution = Search(sample.problem, fit.search.seed).best(fit.classes, effort, given)
+    solution = Search(sample.problem, fit.search.seed).best(fit.classes, THOROUGH if given is None else effort, given)
     return Fit.of(sample, solution, seed=fit.search.seed, se=fit.se)
 
 

@@ -1,49 +1,71 @@
-"""Signs that a proper solution's classes are not distinct groups of people. They are rules of thumb, not tests."""
+"""Signs that a proper solution's classes are not the groups in the data. They are rules of thumb, not tests."""
 
 from collections.abc import Iterator
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from trajmix.arrays import Array, Index, Mask
+from trajmix.data.frames import counted, quoted
 from trajmix.data.segments import totals
+from trajmix.inference.visits import time_bins
 from trajmix.model.fit import Fit
 from trajmix.model.flags import EMPTY, Flag
-from trajmix.model.residual_check import as_number, measured_outcomes
+from trajmix.model.normal_response import NormalResponse
+from trajmix.model.residual_check import as_number, measured_outcomes, normal_values
 
 TINY_SHARE, TINY_SIZE = 0.05, 10
+FEW = 5  # members, whom the message names
 NEAR = 1.25  # standard deviations; two equal classes this close are told apart for 73% of their members
 PARALLEL = 0.95  # the share of the squared distance between two curves that a constant shift accounts for
 GAP = 4.0  # within-class standard deviations; equal slices of a flat distribution lie 3.5 apart
 MOST_SUBJECTS = 5000
+OUTLYING = 7.0  # standard deviations; a normal sample of a million reaches 5
+SKEWED = 0.4
+APART = 5.0  # standard deviations; classes this far from each other are no slices of a skewed distribution
 
 
 def class_doubts(fit: Fit) -> tuple[Flag, ...]:
-    """Classes that are tiny, near-duplicates, or parallel slices of one continuum, each with a sentence."""
+    """Tiny, near-duplicate or parallel classes, and outliers or skew that could explain them, each with a sentence."""
+    shapes = [flag for number in measured_outcomes(fit) for flag in _not_normal(fit, number)]
     if fit.classes == 1:
-        return ()
-    return (*_tiny(fit), *_near_duplicates(fit), *_slices(fit))
+        return tuple(shapes)
+    return (*_tiny(fit), *_near_duplicates(fit), *_slices(fit), *shapes)
 
 
 def _tiny(fit: Fit) -> Iterator[Flag]:
-    for label, share in fit.proportions.items():
+    for number, (label, share) in enumerate(fit.proportions.items()):
         size = share * fit.n_subjects
         if size >= EMPTY and (share < TINY_SHARE or size < TINY_SIZE):
+            members = fit.probabilities.argmax(axis=1) == number
+            few = f" It is the likeliest class of {_named(fit, members)}." * bool(0 < members.sum() <= FEW)
             yield Flag(
                 "tiny class",
                 f"Class {label} holds {share:.1%} of the subjects (about {size:,.0f}). A class this small may be a few "
-                "outliers or the tail of a skewed outcome, and may not recur in another sample.",
+                f"outliers or the tail of a skewed outcome, and may not recur in another sample.{few}",
             )
 
 
-def _near_duplicates(fit: Fit) -> Iterator[Flag]:
+def _named(fit: Fit, subjects: Mask) -> str:
+    """Such as '2 subjects ("A", "B")'."""
+    panel = fit.sample.panel
+    return f"{counted(int(subjects.sum()), 'subject')} ({quoted(panel.ids[panel.by_id][subjects[panel.by_id]])})"
+
+
+def _distances(fit: Fit) -> Iterator[tuple[int, int, float]]:
     """The posteriors give the Bhattacharyya overlap of two classes' distributions, whatever the family."""
-    root, labels = np.sqrt(fit.probabilities), fit.mixture.labels
+    root = np.sqrt(fit.probabilities)
     shared = (root.T * fit.sample.problem.weights_or_ones[0]) @ root
     sizes = shared.diagonal()
     for first, second in combinations(np.flatnonzero(sizes >= EMPTY), 2):
         overlap = np.clip(shared[first, second] / np.sqrt(sizes[first] * sizes[second]), 1e-300, 1)
-        distance = np.sqrt(8 * abs(np.log(overlap)))  # between two normal classes that overlap as much
+        yield first, second, np.sqrt(8 * abs(np.log(overlap)))  # between two normal classes that overlap as much
+
+
+def _near_duplicates(fit: Fit) -> Iterator[Flag]:
+    labels = fit.mixture.labels
+    for first, second, distance in _distances(fit):
         if distance < NEAR:
             yield Flag(
                 "near-duplicate classes",
@@ -70,9 +92,51 @@ def _slices(fit: Fit) -> Iterator[Flag]:
             yield Flag(
                 "parallel classes",
                 f"Classes {', '.join(others)} and {last} have nearly parallel curves, with no gap between their "
-                "members' levels. They may be slices of one continuum rather than distinct groups; a random intercept "
-                "describes that without classes.",
+                f"members' levels. They may be slices of one continuum rather than distinct groups{_continuum(fit)}.",
             )
+
+
+def _continuum(fit: Fit) -> str:
+    """The end of a sentence on parallel classes: what the model lacks to describe a continuum of levels."""
+    models = fit.model.measured
+    if all(one.random is not None or one.correlation in ("cs", "toeplitz", "unstructured") for one in models):
+        return ": the model lets subjects differ in level, but only by a normal distribution"
+    return "; a random intercept describes that without classes" * all(one.distribution.takes_random for one in models)
+
+
+def _not_normal(fit: Fit, number: int) -> Iterator[Flag]:
+    """Gross outliers and skew in an outcome that is modelled as normal. A mixture bends itself to describe either."""
+    response, rows = fit.mixture.encoding.responses[number], fit.sample.problem.observations[number]
+    if not isinstance(response, NormalResponse):
+        return
+    (y,), means = normal_values(response, fit.mixture.local(fit.mixture.theta[None])[number], rows)
+    own, period = fit.probabilities.argmax(axis=1)[rows.subject], time_bins(rows, response.shape.schedule)
+    misses, name = np.abs(y - means[own, 0, np.arange(len(y))]), response.shape.model.outcome
+    outlying = misses > OUTLYING * np.maximum(_robust_sd(misses, own), _robust_sd(misses, period))
+    if outlying.any():
+        subjects = _named(fit, np.bincount(rows.subject, outlying, len(fit.probabilities)) > 0)
+        yield Flag(
+            "outliers",
+            f'"{name}" is more than {OUTLYING:g} standard deviations from the class\'s curve at '
+            f"{counted(int(outlying.sum()), 'visit')} of {subjects}. Such values can invent or "
+            "hide classes, and decide the covariance. Check them, and refit without any that are errors.",
+        )
+    if not any(distance < APART for *_, distance in _distances(fit)):
+        return
+    values = pd.Series(y[~outlying])
+    skewness = np.mean((centred := values - values.groupby(period[~outlying]).transform("mean")) ** 3)
+    skewness /= np.mean(centred**2) ** 1.5
+    if abs(skewness) > max(SKEWED, 2 * np.sqrt(6 / fit.n_subjects)):
+        yield Flag(
+            "skewed outcome",
+            f'"{name}" is skewed on the scale of the model (skewness {skewness:.1f}). Real classes can cause that, but '
+            "a mixture also finds classes in any skewed population. The null check helps to tell the two apart.",
+        )
+
+
+def _robust_sd(misses: Array, groups: Index) -> Array:
+    """(rows,): that of each row's group, from the 90th percentile of its absolute residuals."""
+    return pd.Series(misses).groupby(groups).transform("quantile", 0.9).to_numpy(float) / 1.645
 
 
 def _compare(fit: Fit, number: int, subjects: Index, members: Array) -> tuple[Mask, Array]:

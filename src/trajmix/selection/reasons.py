@@ -10,7 +10,7 @@ from trajmix.model.constructors import polynomial
 from trajmix.model.summary import Summary
 from trajmix.selection.exploration import NEAR, Key
 from trajmix.selection.realness import class_doubts
-from trajmix.selection.rule import BIC
+from trajmix.selection.rule import BIC, TIE
 
 if TYPE_CHECKING:
     from trajmix.selection.selection import Selection
@@ -28,17 +28,30 @@ def for_the_choice(selection: "Selection") -> Iterator[str]:
     exploration, key = selection.exploration, selection.key
     rule, models = exploration.plan.rule, len({one.candidate for one in exploration.found})
     measure = "the best score" if rule.criterion == "default" else f"the lowest {rule.criterion.upper()}"
+    passed_over = any(not exploration.found[one].measures.degenerate for one in _ahead(selection, TIE))
     yield (
         f"The recommendation is {selection.describe(key)}. It has {measure} among the proper solutions in "
-        f"{counted(len(exploration.found), 'fit')} of {counted(models, 'model')}."
+        f"{counted(len(exploration.found), 'fit')} of {counted(models, 'model')}"
+        f"{', apart from those set aside for a small class' * passed_over}."
     )
     yield from selection.notes
+    if omitted := selection.best.omissions(ids=False):
+        yield f"Every model uses the same rows. {'. '.join(omitted)}."
     yield from _other_counts(selection)
-    if key.classes == 1 and any(one.classes > 1 for one in exploration.found):
-        yield "These data give no good evidence of distinct classes: one population describes them as well."
+    if key.classes == 1 and any(one.classes > 1 for one in exploration.found) and not passed_over:
+        yield "These data give no good evidence of distinct classes."
     yield from _bic(selection)
     yield from _lcta(selection)
     yield from _across_structures(selection)
+
+
+def _ahead(selection: "Selection", lead: float) -> list[Key]:
+    """The fits that beat the recommended one by more than `lead`, best first."""
+    exploration = selection.exploration
+    ahead = [
+        key for key in sorted(exploration.found) if exploration.score(key) < exploration.score(selection.key) - lead
+    ]
+    return sorted(ahead, key=exploration.score)
 
 
 def _rival(selection: "Selection", keys: list[Key]) -> tuple[Key, float] | None:
@@ -79,12 +92,16 @@ def _lcta(selection: "Selection") -> Iterator[str]:
     if usual is None:
         return
     if exploration.plan.candidates[key.candidate].independent:
-        if any(not exploration.plan.candidates[one.candidate].independent for one in exploration.found):
+        correlated = {one for one in exploration.found if not exploration.plan.candidates[one.candidate].independent}
+        if correlated and correlated.isdisjoint(_ahead(selection, TIE)):
             yield "Allowing for correlation within subjects does not improve on independent errors here."
         return
     found = "at least " * exploration.at_edge(usual) + classes(usual.classes)
     gap = BIC.score(exploration.found[usual].measures) - BIC.score(exploration.found[key].measures)
     verdict = f"{abs(gap):.1f} points {'worse' if gap > 0 else 'better'} in BIC"
+    if len({one.classes for one in exploration.found if one.candidate == usual.candidate}) == 1:
+        yield f"LCTA, which ignores correlation within subjects, is {verdict} with {classes(usual.classes)}."
+        return
     yield f"LCTA, which ignores correlation within subjects, finds {found} by BIC, and is {verdict}." + (
         " Its extra classes are most likely artefacts that stand in for that correlation."
         * (usual.classes > key.classes and gap > NEAR)
@@ -93,8 +110,8 @@ def _lcta(selection: "Selection") -> Iterator[str]:
 
 def _across_structures(selection: "Selection") -> Iterator[str]:
     exploration, key = selection.exploration, selection.key
-    close = [one for one in exploration.standings() if exploration.score(one) < exploration.score(key) + CLOSE]
-    if len(close) > 1:
+    close = [one for one in exploration.standings() if abs(exploration.score(one) - exploration.score(key)) < CLOSE]
+    if len(close) > 1 and len({one.classes for one in exploration.found}) > 1:
         agree = sum(one.classes == key.classes for one in close)
         share = "every one" if agree == len(close) else str(agree)
         yield (
@@ -118,10 +135,23 @@ def doubts(selection: "Selection") -> Iterator[str]:
             f"The number of classes is a close call: {selection.describe(rival[0])} is only {rival[1]:.1f} points "
             "behind. Look at both, and let their meaning decide."
         )
+    yield from _skipped(selection)
     yield from _untried(selection)
     yield from _set_aside(selection)
     yield from selection.best.warnings
     yield from (flag.message for flag in class_doubts(selection.best))
+
+
+def _skipped(selection: "Selection") -> Iterator[str]:
+    """What the user might take to have been compared, though it was not."""
+    exploration, count = selection.exploration, selection.key.classes
+    tried = {key.classes for key in (*exploration.found, *exploration.errors)}
+    if len(tried) > 1 and (gaps := sorted({1, max(count - 1, 1), min(count + 1, max(tried))} - tried)):
+        yield f"No model was tried with {' or '.join(map(classes, gaps))}, which may fit better."
+    for place, candidate in enumerate(exploration.plan.candidates):
+        failed = [key for key in sorted(exploration.errors) if key.candidate == place]
+        if candidate.place is None and failed and all(key.candidate != place for key in exploration.found):
+            yield f'The model "{candidate.label}" could not be fitted. {exploration.errors[failed[0]]}'
 
 
 def _untried(selection: "Selection") -> Iterator[str]:
@@ -138,17 +168,17 @@ def _untried(selection: "Selection") -> Iterator[str]:
         slope = polynomial(outcomes[0].time, 1)
         yield (
             "No model with random slopes was tried, so classes that differ in slope may be slices of one continuum. "
-            f'To check, run the search again with random="{slope}" and compare the scores.'
+            f'To check, compare with a model that has random="{slope}".'
         )
 
 
 def _set_aside(selection: "Selection") -> Iterator[str]:
-    """A fit that scores better than the recommended one, and why it is not recommended."""
+    """A fit that scores better than the recommended one, and why it is not recommended. A proper one says more."""
     exploration, key = selection.exploration, selection.key
-    top = min(sorted(exploration.found), key=exploration.score)
-    measures, lead = exploration.found[top].measures, exploration.score(key) - exploration.score(top)
-    if lead < 1:
+    top = min(_ahead(selection, 1), key=lambda one: exploration.found[one].measures.degenerate, default=None)
+    if top is None:
         return
+    measures, lead = exploration.found[top].measures, exploration.score(key) - exploration.score(top)
     start = f"A fit with {selection.describe(top)} is {lead:.1f} points ahead, but was set aside:"
     if measures.degenerate:
         yield f"{start} it is degenerate ({', '.join(exploration.found[top].flags)})."
@@ -157,7 +187,10 @@ def _set_aside(selection: "Selection") -> Iterator[str]:
     else:
         fit = selection.fit_at(top)
         strays = fit.assignments[fit.assignments == fit.proportions.idxmin()].index
-        yield f"{start} it gives a class to a few outlying subjects ({quoted(strays)}). Check their data."
+        yield (
+            f"{start} it gives a class to a few outlying subjects ({quoted(strays)}). They are still in the "
+            "recommended fit and may distort it, so check their data."
+        )
 
 
 def summarise(selection: "Selection") -> Summary:
