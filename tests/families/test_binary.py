@@ -8,7 +8,7 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_expit
 
 import trajmix as tm
-from trajmix.families import Bernoulli
+from trajmix.families import Bernoulli, CensoredNormal
 
 BINARY = model(CASES["bernoulli"])
 DATA = draw(CASES["bernoulli"], 80)
@@ -71,3 +71,16 @@ def test_the_optimum_of_a_steep_curve_is_reached():
 def test_ordinal_probabilities_sum_to_one_far_from_the_data():
     curves = model(CASES["bernoulli"]).replace(family="ordinal").fit(DATA, 1).curves([-1e5, 1e5])
     np.testing.assert_allclose(curves.groupby("time")["estimate"].sum(), 1)
+
+
+@pytest.mark.parametrize(("family", "limit"), [("ordinal", 3), (CensoredNormal(lower=-1), -1)])
+def test_a_class_at_the_limit_has_an_interval_with_width(family, limit):
+    rng = np.random.default_rng(0)
+    data = DATA.assign(y=np.where(DATA["id"] < 40, limit, rng.integers(0, 4, len(DATA))))
+    curves = BINARY.replace(family=family).fit(data, 2, starts=6).curves([0, 0.5, 1])
+    assert (curves["upper"] - curves["lower"] > 0.02).all()
+
+
+def test_labels_under_the_default_family_are_pointed_to_their_own():
+    with pytest.raises(tm.TrajmixError, match='needs the family "bernoulli"'):
+        BINARY.replace(family="gaussian").fit(labelled("no", "yes"), 1)

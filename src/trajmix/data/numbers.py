@@ -82,11 +82,11 @@ class Spellings:
                 "(decimal= in tm.read)."
             )
         strays = self.strays()
-        value = str(self.column.iloc[int(strays.argmax())])[:60]
+        value, only_labels = str(self.column.iloc[int(strays.argmax())])[:60], bool(strays.sum() == self.column.count())
         return (
             f'"{name}" holds text that is not a number: "{value}" in {rows.first(strays)}. Correct it, or declare it '
             f'missing with --missing "{name}={value}" (missing= in tm.read or tm.declare).'
-        )
+        ) + ' An outcome of labels needs the family "bernoulli", "ordinal" or "categorical".' * only_labels
 
     def _by_row(self, by_text: Mask) -> Mask:
         return np.append(by_text, False)[self._codes]

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from trajmix.model.fit import Fit
 
 AT_LIMIT = 1e-3  # of the range
+ROUNDING = 1e-9  # a relative error that is only the noise of differences
 UNDETERMINED = 5e-3  # information on the standardised scale, where a rare event that was seen once gives about 1
 
 
@@ -41,7 +42,7 @@ def bounded(found: Interval, scale: Scale, sizes: Array, level: float) -> Interv
     width = np.where(np.isfinite(highest - lowest), highest - lowest, 1)
     margin = -width * np.expm1(np.log((1 - level) / 2) / sizes[:, None].clip(1))
     low, high = found.estimate - lowest < AT_LIMIT * width, highest - found.estimate < AT_LIMIT * width
-    rounded = (found.se == 0) & (low | high) & (found.estimate != 0)  # exactly zero is a category that a wave lacks
+    rounded = (found.se < ROUNDING * np.abs(found.estimate)) & (low | high)  # not a category that a wave lacks, at 0
     missing = rounded | (~np.isfinite(found.lower + found.upper) & (low | high | np.isfinite(highest - lowest)))
     lower = np.where(high, np.minimum(highest - margin, found.estimate), lowest)
     upper = np.where(low, np.maximum(lowest + margin, found.estimate), highest)
