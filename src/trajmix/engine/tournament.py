@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from trajmix.arrays import Array, Index, Mask
 from trajmix.engine.likelihood import Likelihood
-from trajmix.engine.optimise import FARTHEST, Climbers, polish, score
+from trajmix.engine.optimise import FARTHEST, STALLED, Climbers, polish, score
 from trajmix.engine.starts import Starts
 
 SAME_OPTIMUM = 0.01  # in log-likelihood
 SCORING_STEPS = 8
-FIRST_LEG = 20  # BFGS steps before the field is judged again
+LEG = 15  # BFGS steps before the field is judged again
+HOPELESS = 0.003  # a predicted gain this small a share of the gap to the leader ends a start
 ROUGH_TOLERANCE, FINAL_TOLERANCE = 1e-3, 1e-8
 CONTENDING = 0.5  # how far behind a roughly finished start may be and still be finished exactly
 HANDICAP = 1e12
@@ -92,15 +93,15 @@ def screen(likelihood: Likelihood, starts: Sequence[Starts], data_sets: Index, s
 
 def finish(likelihood: Likelihood, rows: Climbers) -> Field:
     """Converge roughly, then exactly where it can matter. When a leader collapses, those behind it matter again."""
-    found = Field.judged(likelihood, _polish(likelihood, rows, ROUGH_TOLERANCE, FIRST_LEG, rough=True))
-    size, exact = rows.theta.shape[1], np.zeros(len(rows.theta), bool)
-    tried = np.full(len(exact), np.inf)  # the tolerance with which each row was last run
+    found = Field.judged(likelihood, _polish(likelihood, rows, ROUGH_TOLERANCE, LEG, rough=True))
+    legs = np.full(len(rows.theta), (130 + 3 * rows.theta.shape[1]) // LEG)  # that each row has left
+    exact = np.zeros(len(legs), bool)
     while True:
         shortfall = found.shortfall
-        tolerance = ROUGH_TOLERANCE * (1 + shortfall)  # a start that has collapsed or is far behind stops sooner
-        if (moving := (found.rows.promise > tolerance) & (tolerance < tried / 2) & ~exact).any():
-            tried[moving] = tolerance[moving]
-            rows = _polish(likelihood, found.rows.take(moving), tolerance[moving], 130 + 3 * size, rough=True)
+        tolerance = ROUGH_TOLERANCE + HOPELESS * shortfall  # a start that has collapsed or is far behind stops sooner
+        if (moving := (found.rows.promise > tolerance) & (found.rows.reach > STALLED) & (legs > 0) & ~exact).any():
+            legs[moving] -= 1
+            rows = _polish(likelihood, found.rows.take(moving), tolerance[moving], LEG, rough=True)
             found.put(moving, Field.judged(likelihood, rows))
             continue
         moving = (shortfall > SAME_OPTIMUM / 2) & (shortfall < CONTENDING)  # of those level with it, only the best
