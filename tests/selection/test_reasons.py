@@ -87,6 +87,14 @@ def test_what_was_left_out_is_said():
     assert '10 rows where "dose" is missing' in text
 
 
+@pytest.mark.parametrize("random", ["1", "1 + time"])
+def test_bic_is_not_dismissed_when_it_prefers_random_slopes(random, monkeypatch):
+    monkeypatch.setattr("trajmix.selection.rule.HURDLE", -100.0)  # so that the score wants a class more than BIC
+    text = said(cohort(), [LCTA.replace(random=random)], classes=[1, 2])
+    assert "BIC alone picks 1 class" in text
+    assert ("report both" in text) == ("too few" not in text) == (random != "1")
+
+
 def test_orders_of_one_class():
     data = cohort()
     log = tm.search_orders(CPMM.fit(data, 1)).log

@@ -90,7 +90,7 @@ def check_covariance(fit: "Fit") -> CovarianceCheck:
         tests[name] = pd.DataFrame(verdicts.values()).assign(aspect=list(verdicts))[["aspect", *Verdict._fields]]
         tables[name] = ResidualTables(residuals, fit.mixture.index, unit, design.sampling)
     every = pd.concat(tests, names=["outcome"]).reset_index(level=0)
-    p = combined(every["p"].to_numpy(), every["aspect"].map(SHARES).to_numpy(np.float64))
+    p = combined(every["p"].to_numpy(), np.asarray(every["aspect"].map(SHARES), float))
     return CovarianceCheck(
         p,
         _message(fit, p, every, tables),

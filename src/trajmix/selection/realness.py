@@ -58,7 +58,7 @@ def _distances(fit: Fit) -> Iterator[tuple[int, int, float]]:
     root = np.sqrt(fit.probabilities)
     shared = (root.T * fit.sample.problem.weights_or_ones[0]) @ root
     sizes = shared.diagonal()
-    for first, second in combinations(np.flatnonzero(sizes >= EMPTY), 2):
+    for first, second in combinations(np.flatnonzero(sizes >= EMPTY).tolist(), 2):
         overlap = np.clip(shared[first, second] / np.sqrt(sizes[first] * sizes[second]), 1e-300, 1)
         yield first, second, np.sqrt(8 * abs(np.log(overlap)))  # between two normal classes that overlap as much
 

@@ -82,8 +82,16 @@ def _bic(selection: "Selection") -> Iterator[str]:
     if other == key:
         yield "BIC alone picks the same fit."
         return
-    lighter = exploration.plan.rule.criterion == "default" and other.classes < key.classes
-    why = " With correlated errors and a modest sample, BIC often finds too few classes." * lighter
+    why = ""
+    if exploration.plan.rule.criterion == "default" and other.classes < key.classes:
+        slopes = any(
+            one.random not in (None, "1") for one in exploration.plan.candidates[other.candidate].model.measured
+        )
+        why = (
+            " Random slopes and a further class can imitate each other, so report both fits."
+            if slopes
+            else " With correlated errors and a modest sample, BIC often finds too few classes."
+        )
     yield f"BIC alone picks {selection.describe(other)}.{why}"
 
 
