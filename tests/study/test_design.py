@@ -63,6 +63,18 @@ def test_every_fault_is_reported_at_once_by_key(tmp_path):
         ({"factors": {"size": {"small": {"seed": 1}}}}, "factors.size.small.seed", "Unknown key"),
         ({"factors": {"population.parameters.sd": [1, -1]}}, "population.parameters.sd", "When population."),
         ({"factors": {"sample.waves": [4, 5]}, "sample": {"waves": 3}}, "sample.waves", "factor"),
+        ({"factors": {"sample.waves": [4, 5], "n": {"a": {"sample.waves": 3}}}}, "sample.waves", "both vary"),
+        ({"factors": {"sample.waves": [4, 5], "sample": {"waves": [6, 7]}}}, "factors.sample.waves", "twice"),
+        ({"population": {"id": "wave"}}, "population", "another name"),
+        ({"population": {"formula": "true_class ~ 1 + time"}}, "population", "another name"),
+        (
+            {"population": {"parameters": {"proportions": [0.999, 0.001]}}, "sample": {"sizes": "fixed"}},
+            "sample.subjects",
+            "Class 2 would have no subjects",
+        ),
+        ({"analysis": {"starts": "many"}}, "analysis.starts", "adaptive"),
+        ({"analysis": {"starts": 0}}, "analysis.starts", "greater than or equal to 1"),
+        ({"sample": {"dropout": [0.1, 2]}}, "sample.dropout", "less than 1"),
         ({"sample": {"times": [0, 1]}}, "sample.times", "either"),
         ({"sample": {"jitter": 0.6}}, "sample.jitter", "half the shortest gap"),
         ({"sample": {"dropout": [0.1] * 3}}, "sample.dropout", "2 classes"),
@@ -85,6 +97,8 @@ def test_a_file_that_is_no_design_is_refused(tmp_path):
     (tmp_path / "b.toml").write_text("")
     with pytest.raises(tm.TrajmixError, match="not a TOML file"):
         load(tmp_path / "a.toml")
+    with pytest.raises(tm.TrajmixError, match="not NoneType"):
+        load(None)
     with pytest.raises(tm.TrajmixError, match=r"bundled designs.*neely"):
         load(tmp_path / "absent.toml")
     assert {"population", "sample.subjects", "sample.times"} <= faults_of(tmp_path / "b.toml").keys()
@@ -101,6 +115,20 @@ def test_factors_are_crossed_and_named_levels_change_several_keys():
     ]
     assert [len(design.data(number)) for number in (2, 3)] == [160, 320]
     assert [one.source.model.correlation for one in design.settings] == ["independent", "ar1"] * 2
+
+
+def test_a_quoted_factor_reaches_into_a_covariate():
+    design = load(BASE, factors={"sample.covariates.age.mean": [0, 50]})
+    assert [design.data(number)["age"].mean() for number in (1, 2)] == pytest.approx([0, 50], abs=1)
+
+
+@pytest.mark.parametrize("outcomes", [1, 2])
+def test_a_population_from_a_survey_is_refitted_without_its_weights(outcomes):
+    data = load(BASE).data().eval("weight = 1 + id % 3").eval("site = id % 20").eval("z = y ** 2")
+    models = [tm.lcta(name, id="id", time="time", weights="weight", cluster="site") for name in "yz"]
+    fit = (models[0] if outcomes == 1 else tm.MultiTrajectory(models)).fit(data, 2, starts=5)
+    model = load({"population": fit, "sample": BASE["sample"]}).settings[0].candidates["true model"].model
+    assert (model.weights, model.cluster, len(model.measured)) == (None, None, outcomes)
 
 
 def test_data_depend_on_the_seed_and_not_on_the_analysis_or_the_number_of_replicates():

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.figure import Figure
 
 import trajmix as tm
-from trajmix.study import load, run
+from trajmix.study import load, measures, run
 from trajmix.study.measures import quantile_error
 
 MODEL = tm.cpmm("y", id="id", time="time")
@@ -91,6 +91,34 @@ def test_coefficients_of_another_curve_have_no_truth_but_its_means_do():
     assert bias.loc["mean", "truth"].tolist() == pytest.approx([3, 0, 4, 0, 5, 0, 6, 0], abs=1e-6)
 
 
+def test_terms_that_learn_from_the_data_have_a_truth_only_where_they_match_the_populations():
+    model = tm.Model("y ~ 1 + poly(time, 2)", id="id", time="time")
+    population = tm.Population(model, coefficients=[[4, 30, 10], [0, 0, 0]], sd=1)
+    design = {"population": population, "sample": {"waves": 5}, "analysis": {"classes": [2], "starts": 3}}
+    bias = run({**design, "factors": {"sample.subjects": [1000, 3000]}}, replicates=2, n_jobs=1).bias
+    linear = bias.query("term == 'poly(time, 2)[1]' and `class` == 1")  # its columns shrink as the rows grow
+    assert linear["mean"].tolist() == pytest.approx([30, 30 * 3**0.5], abs=4)
+    assert linear["truth"].tolist() == pytest.approx([30, np.nan], nan_ok=True)
+
+
+def test_a_truth_that_some_replicates_lack_is_used_for_none(results):
+    estimates = results.records.estimates
+    estimates = estimates.assign(truth=estimates["truth"].mask(estimates.eval("replicate == 2 and term == 'time'")))
+    assert measures.bias(estimates).query("term == 'time'")[["truth", "bias", "rmse"]].isna().all(axis=None)
+    assert set(results.coverage["term"]) - set(measures.coverage(estimates)["term"]) == {"time"}
+
+
+def test_a_total_variance_is_not_held_against_a_residual_one():
+    model = tm.Model("y ~ 1", id="id", time="time", random="1")
+    population = tm.Population(model, coefficients=[9, 0], sd=1, random_covariance=2)
+    models = {"own": {"random": "1"}, "equivalent": {"correlation": "cs"}}
+    design = {**DESIGN, "population": population, "models": models, "analysis": {"classes": [2], "starts": 3}}
+    rows = run(design, replicates=3, n_jobs=1).bias.query("term == 'residual variance' and `class` == 1")
+    found = rows.set_index("model").loc[list(models)]
+    assert found["mean"].tolist() == pytest.approx([1, 3], abs=0.5)
+    assert found["truth"].tolist() == pytest.approx([1, np.nan], nan_ok=True)
+
+
 def test_refused_data_sets_are_counted_against_every_share():
     population = tm.Population(MODEL.replace(common="x"), coefficients=[[9, 1], [0, 0]], common=1, sd=1, correlation=0)
     rare = {"x": {"values": [0, 1], "probabilities": [0.97, 0.03]}}
@@ -101,6 +129,7 @@ def test_refused_data_sets_are_counted_against_every_share():
     assert results.failures.query("status.str.contains('does not vary')")["count"].tolist() == [constant] * 4
     assert results.enumeration.query("criterion == 'bic'")["share"].sum() == pytest.approx(1 - constant / 10)
     assert results.recovery["fits"].tolist() == [10 - constant]
+    assert f"a problem: {results.failures['count'].sum()} of 40" in repr(results)
 
 
 def test_planning_names_the_least_level_that_reaches_the_target():

@@ -1,5 +1,6 @@
 """Resuming, and the same answer wherever the blocks run. Every process here is the test's own, on loopback."""
 
+import json
 import os
 import subprocess
 import sys
@@ -73,6 +74,26 @@ def test_a_damaged_block_is_redone_and_another_design_is_refused(file, tmp_path)
         with pytest.raises(tm.TrajmixError, match=f"another design.*{key}"):
             run(load(file, **changes), tmp_path)
     assert tables == {path: path.read_bytes() for path in tables}
+
+
+def test_a_changed_number_in_a_block_is_noticed(file, tmp_path):
+    first = run(file, tmp_path, replicates=2, n_jobs=1)
+    block, number = next(tmp_path.glob("blocks/*-fits.parquet")), first.records.fits["loglik"].to_numpy()[:1]
+    assert number.tobytes() in block.read_bytes()
+    block.write_bytes(block.read_bytes().replace(number.tobytes(), (number + 1).tobytes()))
+    assert_same(run(file, tmp_path, replicates=2, n_jobs=1), first.records)
+
+
+def test_a_folder_that_cannot_be_used_is_refused_with_the_reason(file, tmp_path):
+    run(file, tmp_path, replicates=1, n_jobs=1)
+    manifest = tmp_path / "blocks" / "design.json"
+    later = json.dumps(json.loads(manifest.read_text()) | {"format": 2})
+    for text, reason in [(later, r"another version \(format 2"), ("{", "damaged"), ("[]", "damaged")]:
+        manifest.write_text(text)
+        with pytest.raises(tm.TrajmixError, match=reason):
+            run(file, tmp_path)
+    with pytest.raises(tm.TrajmixError, match="cannot be saved"):
+        run(file, manifest)
 
 
 def test_a_block_that_breaks_is_reported_and_the_others_are_kept(file, tmp_path, monkeypatch):

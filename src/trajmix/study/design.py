@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
-from itertools import pairwise, product
+from itertools import combinations, pairwise, product
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -118,14 +118,14 @@ def load(design: str | os.PathLike[str] | Mapping[str, Any], **changes: Any) -> 
             the population may be a `Population` or a fit, and each model a `Model`.
         changes: Keys to replace, such as `replicates=50` or `sample={"subjects": 750}`.
     """
+    if not isinstance(design, str | os.PathLike | Mapping):
+        raise TrajmixError(f"A design is a TOML file, a bundled name or a dictionary, not {type(design).__name__}.")
     tables = design if isinstance(design, Mapping) else _parsed(design)
     folder = Path() if isinstance(design, Mapping) else Path(design).expanduser().parent
     faults, changes = Faults(), _as_tables(changes)
     file = faults.read(_File, "", _merged(_as_tables(tables), changes))
     factors = _factors(file.factors, faults)
-    for name, levels in factors.items():
-        if both := {path for _, own in levels for path, _ in _leaves(own)} & {path for path, _ in _leaves(changes)}:
-            faults.add(".".join(min(both)), f'The factor "{name}" varies this. Change the factor instead.')
+    _require_one_source(factors, changes, faults)
     count = math.prod(map(len, factors.values()))
     with faults.under("factors"):
         check_limit(count, MAX_SETTINGS, "settings", "Use fewer factors or levels, or split the study.")
@@ -136,6 +136,17 @@ def load(design: str | os.PathLike[str] | Mapping[str, Any], **changes: Any) -> 
     settings = _settings(file, crossed, folder, faults)
     faults.raise_any()
     return Design(file.title, file.notes.strip(), file.replicates, file.seed, tuple(settings))
+
+
+def _require_one_source(factors: Mapping[str, list[Level]], changes: Mapping[str, Any], faults: Faults) -> None:
+    """Otherwise one value would silently replace the other, and settings would not be what their levels say."""
+    varied = {name: {path for _, own in levels for path, _ in _leaves(own)} for name, levels in factors.items()}
+    for name, paths in varied.items():
+        for path in sorted(paths & {path for path, _ in _leaves(changes)}):
+            faults.add(".".join(path), f'The factor "{name}" varies this. Change the factor instead.')
+    for first, second in combinations(varied, 2):
+        for path in sorted(varied[first] & varied[second]):
+            faults.add(".".join(path), f'The factors "{first}" and "{second}" both vary this. Leave it to one.')
 
 
 def text_of(design: str | os.PathLike[str]) -> str:
@@ -187,8 +198,13 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, An
 def _leaves(table: Mapping[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
     """Every value with the keys that lead to it. At the top, "sample.subjects" means the same in quotes as without."""
     for key, value in table.items():
-        own = (*path, key) if path else tuple(str(key).split(".", 2))
+        own = (*path, key) if path else _path(str(key))
         yield from _leaves(value, own) if isinstance(value, Mapping) and value else [(own, value)]
+
+
+def _path(key: str) -> tuple[str, ...]:
+    """The last part may hold dots of its own, as in "population.parameters.residual variance at 0.5"."""
+    return tuple(key.split(".", 3 if key.startswith("sample.covariates.") else 2))
 
 
 def _nested(path: tuple[str, ...], value: Any) -> Any:
@@ -197,7 +213,7 @@ def _nested(path: tuple[str, ...], value: Any) -> Any:
 
 def _factors(table: Mapping[str, Any], faults: Faults) -> dict[str, list[Level]]:
     """A key of the design with a list of values, or a name with a table of named levels."""
-    factors = {}
+    factors: dict[str, list[Level]] = {}
     for name, given in table.items():
         if name.split(".")[0] not in TABLES:
             factors[name] = _named_levels(name, given, faults)
@@ -207,6 +223,8 @@ def _factors(table: Mapping[str, Any], faults: Faults) -> dict[str, list[Level]]
             labels = [one if np.isscalar(one) else str(one) for one in values] if np.iterable(values) else []
             if len(path) < 2 or isinstance(values, str) or not labels or len(set(labels)) < len(labels):
                 faults.add(f"factors.{key}", "Give a list of different values, as in sample.subjects = [200, 400].")
+            elif key in factors:
+                faults.add(f"factors.{key}", "It is given twice. Keep one.")
             else:
                 factors[key] = [(label, _nested(path, one)) for label, one in zip(labels, values, strict=True)]
     last = {key: key.rsplit(".")[-1] for key in factors}

@@ -1,8 +1,9 @@
 """A design's faults are gathered by key and reported together."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from difflib import get_close_matches
+from itertools import groupby
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -58,10 +59,9 @@ class Faults:
             return section.model_validate(dict(table))
         except ValidationError as error:
             details = error.errors()
-        for detail in details:
-            name = str(detail["loc"][0])
-            if not any(_joined(key, name) == known for known, _ in self.found):  # a union fails once for each member
-                self.add(_joined(key, name), _explained(detail, section))
+        for name, own in groupby(details, lambda detail: str(detail["loc"][0])):
+            if not any(_joined(key, name) == known for known, _ in self.found):
+                self.add(_joined(key, name), _explained(list(own), section))
         faulty = {detail["loc"][0] for detail in details}
         return section.model_validate(stand_ins | {name: table[name] for name in table if name not in faulty})
 
@@ -75,7 +75,9 @@ def unknown(name: str, known: list[str]) -> str:
     return f'Unknown key. Did you mean "{close[0]}"?' if close else f"Unknown key. Choose from {quoted(known, 30)}."
 
 
-def _explained(detail: Mapping[str, Any], section: type[Section]) -> str:
+def _explained(details: Sequence[Mapping[str, Any]], section: type[Section]) -> str:
+    """A union fails once for each member. The one that is not about the value's type has the most to say."""
+    detail = min(details, key=lambda one: one["type"].endswith(("_type", "_parsing")))
     if detail["type"] == "extra_forbidden":
         return unknown(str(detail["loc"][0]), list(section.model_fields))
     if detail["type"] == "missing":

@@ -43,7 +43,14 @@ def _in_order(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[np.argsort(table.groupby(CELL, sort=False).ngroup().to_numpy(), kind="stable")]
 
 
+def _with_one_truth(estimates: pd.DataFrame) -> pd.DataFrame:
+    """A term has a truth only if it has one in every replicate, so that all measures rest on the same fits."""
+    known = estimates.assign(known=estimates["truth"].notna()).groupby(ESTIMAND)["known"].transform("all")
+    return estimates.assign(truth=estimates["truth"].where(known))
+
+
 def bias(estimates: pd.DataFrame) -> pd.DataFrame:
+    estimates = _with_one_truth(estimates)
     error = estimates["estimate"] - estimates["truth"]
     centred = estimates["estimate"] - estimates.groupby(ESTIMAND)["estimate"].transform("mean")
     groups = estimates.assign(squared=error**2, spread=centred**2).groupby(ESTIMAND, sort=False)
@@ -66,7 +73,7 @@ def bias(estimates: pd.DataFrame) -> pd.DataFrame:
 
 def coverage(estimates: pd.DataFrame) -> pd.DataFrame:
     """Among the fits that have an interval. Those without one are counted in `no_interval`."""
-    tables, known = [], estimates.dropna(subset="truth")
+    tables, known = [], _with_one_truth(estimates).dropna(subset="truth")
     for errors in (name.removeprefix("se_") for name in estimates.columns if name.startswith("se_")):
         groups = known.groupby(ESTIMAND, sort=False)
         covered, se = groups[f"covered_{errors}"], groups[f"se_{errors}"]

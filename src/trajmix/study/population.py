@@ -59,6 +59,9 @@ class Population:
             raise TrajmixError(f"A population is a Model or a fitted one, not {type(model).__name__}.")
         if any(one.dropout is not None for one in self.model.measured):
             raise TrajmixError("A population cannot have a dropout model. Give the chance of dropout with the sample.")
+        for one in self.model.outcomes:
+            if taken := {one.id, *one.needs.outcome} & {one.wave or WAVE, TRUE_CLASS} or {one.time} & {TRUE_CLASS}:
+                raise TrajmixError(f'Simulated data have a column "{min(taken)}" of their own. Use another name.')
         if self.fitted is not None and parameters:
             raise TrajmixError("A fitted model has its parameters already. To change them, state them all for a Model.")
 

@@ -14,13 +14,14 @@ from trajmix.data.frames import quoted
 from trajmix.engine.observations import Observations
 from trajmix.errors import TrajmixError
 from trajmix.inference.matching import best_order
-from trajmix.model.encoding import unobserved
+from trajmix.model.encoding import Encoding, unobserved
 from trajmix.model.mixture import Mixture
-from trajmix.model.response import Response
+from trajmix.model.response import Response, Shape
 from trajmix.model.sample import Sample
 from trajmix.model.tables import shares
 from trajmix.quantity import PROBABILITY, Quantity
 from trajmix.study.population import Source
+from trajmix.study.stated import COVARIANCE_PARTS
 
 MEAN_TIMES = 12  # the most times at which class means are recorded
 OPTIMAL = "optimal"
@@ -98,6 +99,7 @@ class Truth:
     """What one model's estimates should be, where the population has a parameter of the same meaning."""
 
     values: dict[tuple[str, str], Array]  # (K,) by part and term
+    population: Encoding
     visits: pd.DataFrame
     align: str
 
@@ -110,15 +112,10 @@ class Truth:
         true = Estimands(mixture, visits, source.resized(1).problem(source.typical_visits()).membership)
         values = {(one.part, one.name): one.value[:, 0] for one in true(mixture.theta[None])}
         values["proportion", "proportion"] = source.proportions
-        fitted = Estimands.of(trial, mixture.classes, visits)
-        comparable = _comparable_parts(mixture, fitted.mixture, visits)
-        keys = [(one.part, one.name) for one in fitted(fitted.mixture.theta[None])]
-        truth = cls(
-            {key: values[key] for key in keys if key in values and comparable.get(key[0], comparable["family"])},
-            visits,
-            align,
-        )
-        orderable = [term for (_, term), own in truth.values.items() if _are_distinct(own)]
+        truth, fitted = cls(values, mixture.encoding, visits, align), Estimands.of(trial, mixture.classes, visits)
+        quantities = fitted(fitted.mixture.theta[None])
+        known = zip(quantities, truth.of(quantities, trial.encoding), strict=True)
+        orderable = [one.name for one, own in known if _are_distinct(own)]
         if align != OPTIMAL and align not in orderable:
             raise TrajmixError(
                 f'Classes cannot be ordered by "{align}". Use "{OPTIMAL}", or a term that both models have and in '
@@ -126,10 +123,14 @@ class Truth:
             )
         return truth
 
-    def of(self, quantities: Sequence[Quantity]) -> Array:
-        """(quantities, K), NaN where the population has no counterpart."""
-        unknown = np.full(len(quantities[0].value), np.nan)
-        return np.array([self.values.get((one.part, one.name), unknown) for one in quantities])
+    def of(self, quantities: Sequence[Quantity], fitted: Encoding) -> Array:
+        """(quantities, K), NaN where the population has no counterpart.
+
+        It depends on the data set, from which terms such as poly() and scale() learn their columns.
+        """
+        comparable, unknown = _comparable_parts(self.population, fitted), np.full(len(quantities[0].value), np.nan)
+        values = {key: own for key, own in self.values.items() if comparable.get(key[0], comparable["family"])}
+        return np.array([values.get((one.part, one.name), unknown) for one in quantities])
 
     def order(self, quantities: Sequence[Quantity], agreement: Array) -> Index:
         """(D, K): the fitted class for each true one. `agreement` is (D, true, fitted)."""
@@ -144,28 +145,36 @@ def _are_distinct(values: Array) -> bool:
     return bool(np.isfinite(values).all() and (np.diff(np.sort(values)) > 1e-7 * np.abs(values).max()).all())
 
 
-def _comparable_parts(true: Mixture, fitted: Mixture, visits: pd.DataFrame) -> dict[str, bool]:
+def _comparable_parts(true: Encoding, fitted: Encoding) -> dict[str, bool]:
     """A straight line's slope does not estimate a parabola's linear term, nor one spline's weights another's.
 
-    Parts that are not listed need the same outcome and family.
+    Nor does a variance that includes the random effects' estimate one that leaves them out. Parts that are not listed
+    need the same outcome and family.
     """
-    theirs = {one.shape.model.outcome: one.shape for one in true.encoding.responses}
-    shapes = [one.shape for one in fitted.encoding.responses if one.shape.model in fitted.encoding.model.measured]
-    pairs = [(shape, theirs.get(shape.model.outcome)) for shape in shapes]
-    means = all(other is not None for _, other in pairs)
-    family = all(other and own.model.distribution == other.model.distribution for own, other in pairs)
-    curves = family and all(
-        other and _same_columns(_columns(own.curves.codings, visits), _columns(other.curves.codings, visits))
-        for own, other in pairs
-    )
-    membership = set(true.encoding.membership.names) == set(fitted.encoding.membership.names)
-    return dict(proportion=True, membership=membership, mean=means, curve=curves, common=curves, family=family)  # noqa: C408
+    theirs = {one.shape.model.outcome: one.shape for one in true.responses}
+    shapes = [one.shape for one in fitted.responses if one.shape.model in fitted.model.measured]
+    pairs = [(own, theirs[own.model.outcome]) for own in shapes if own.model.outcome in theirs]
+    means = len(pairs) == len(shapes)
+    family = means and all(own.model.distribution == other.model.distribution for own, other in pairs)
+    curves = family and all(_same_columns(own.curves.codings, other.curves.codings) for own, other in pairs)
+    sources = family and all(_same_sources_of_variance(*pair) for pair in pairs)
+    membership = _same_columns([true.membership.coding], [fitted.membership.coding])
+    parts = {"proportion": True, "membership": membership, "mean": means, "family": family}
+    return parts | dict.fromkeys(["curve", "common"], curves) | dict.fromkeys(COVARIANCE_PARTS, sources)
 
 
-def _columns(codings: Sequence[Coding], visits: pd.DataFrame) -> dict[str, Array]:
-    designs = [(coding.names, coding.design(visits)) for coding in codings]
-    return {name: design.values[design.row, at] for names, design in designs for at, name in enumerate(names)}
+def _same_sources_of_variance(first: Shape, second: Shape) -> bool:
+    random = ([] if shape.random is None else [shape.random.coding] for shape in (first, second))
+    return first.model.nugget == second.model.nugget and _same_columns(*random)
 
 
-def _same_columns(first: dict[str, Array], second: dict[str, Array]) -> bool:
-    return first.keys() == second.keys() and all(np.allclose(first[name], second[name]) for name in first)
+def _same_columns(first: Sequence[Coding], second: Sequence[Coding]) -> bool:
+    """The same terms, with the same knots, centres and scales."""
+    names = [{name for coding in own for name in coding.names} for own in (first, second)]
+    ours, theirs = ({key: state for coding in own for key, state in coding.state.items()} for own in (first, second))
+    sizes = [{key: len(state) for key, state in own.items()} for own in (ours, theirs)]
+    return names[0] == names[1] and sizes[0] == sizes[1] and all(_are_equal(ours[key], theirs[key]) for key in ours)
+
+
+def _are_equal(first: Sequence[float], second: Sequence[float]) -> bool:
+    return np.allclose(first, second, rtol=1e-9, atol=1e-9)

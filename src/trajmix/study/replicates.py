@@ -177,7 +177,8 @@ class _Recovery:
 
     def estimates(self, analysis: Analysis) -> pd.DataFrame:
         quantities = self.estimands(self.theta, self.order)
-        values, true = np.array([one.value.T for one in quantities]).swapaxes(0, 1), self.truth.of(quantities)
+        values = np.array([one.value.T for one in quantities]).swapaxes(0, 1)
+        true = self.truth.of(quantities, self.batch.sample.encoding)
         data_set, quantity, place = np.indices(values.shape).reshape(3, -1)
         columns = {
             "replicate": self.batch.replicates[self.owner][data_set],

@@ -30,7 +30,10 @@ class Results:
     records: Records
 
     def __repr__(self) -> str:
-        return f"{self.design.title}: {self.design.replicates:,} replicates\n{self.summary.to_string(index=False)}"
+        lines = [f"{self.design.title}: {self.design.replicates:,} replicates", self.summary.to_string(index=False)]
+        if failed := self.failures["count"].sum():
+            lines.append(f"Fits with a problem: {failed:,} of {len(self.records.fits):,}. See .failures.")
+        return "\n".join(lines)
 
     @property
     def summary(self) -> pd.DataFrame:

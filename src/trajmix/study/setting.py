@@ -1,7 +1,7 @@
 """One cell of a design: a population, how it is sampled, and what is fitted."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,9 +17,10 @@ from trajmix.errors import TrajmixError
 from trajmix.inference.criteria import PENALTIES
 from trajmix.inference.uncertainty import Errors
 from trajmix.model.model import BY_CLASS, Model
+from trajmix.model.multi import MultiTrajectory
 from trajmix.model.saving import load
 from trajmix.model.specification import Specification
-from trajmix.study.cohort import Cohort
+from trajmix.study.cohort import MAX_SIMULATED_ROWS, Cohort
 from trajmix.study.faults import Faults, Section
 from trajmix.study.population import Population, Source, read_proportions
 from trajmix.study.recovery import Truth
@@ -29,6 +30,7 @@ TRIAL_SUBJECTS = 1000
 TRIALS = 5  # a model that refuses this many data sets in a row is a fault of the design, not bad luck
 INHERITED = ("formula", "id", "time", "family", "common", "membership", "wave")
 OWN_MODEL = "true model"
+OF_THE_ORIGINAL_DATA: dict[str, Any] = dict.fromkeys(["weights", "frequency", "cluster", "known_class"])
 
 
 class Analysis(Section):
@@ -112,6 +114,10 @@ def read_setting(tables: Mapping[str, Any], levels: dict[str, Any], folder: Path
     models = _models(tables["models"], None if population is None else population.model, faults)
     if source is None:
         return None
+    if cohort.sizes == "fixed" and cohort.rows <= MAX_SIMULATED_ROWS:
+        sizes = np.bincount(cohort.fixed_classes(source.proportions), minlength=source.mixture.classes)
+        if not sizes.all():
+            faults.add("sample.subjects", f"Class {sizes.argmin() + 1} would have no subjects. Use more.")
     candidates = {}
     for name, model in models.items():
         with faults.under(f"models.{name}"):
@@ -145,7 +151,7 @@ def _loaded(path: Path) -> Any:
 def _models(tables: Mapping[str, Any], population: Specification | None, faults: Faults) -> dict[str, Specification]:
     """A model has the population's mean structure unless it says otherwise, and the covariance that it states."""
     if not tables:
-        return {} if population is None else {OWN_MODEL: population}
+        return {} if population is None else {OWN_MODEL: _for_a_simple_sample(population)}
     inherited = {"formula": "y ~ 1"} if population is None else {}
     inherited |= {name: getattr(population, name) for name in INHERITED if hasattr(population, name)}
     models = {}
@@ -157,6 +163,15 @@ def _models(tables: Mapping[str, Any], population: Specification | None, faults:
             if table.keys() & _ModelTable.model_fields.keys() <= read.model_fields_set:
                 models[name] = read.build(inherited)
     return models
+
+
+def _for_a_simple_sample(model: Specification) -> Specification:
+    """Simulated subjects are independent and equally likely, whatever the survey to which the population was fitted."""
+    if isinstance(model, MultiTrajectory):
+        return replace(
+            model, models=[replace(one, **OF_THE_ORIGINAL_DATA) for one in model.models], **OF_THE_ORIGINAL_DATA
+        )
+    return replace(model, **OF_THE_ORIGINAL_DATA)
 
 
 def _family(given: Any) -> Any:

@@ -15,6 +15,9 @@ from trajmix.study.design import Design
 from trajmix.study.replicates import Records, Task
 from trajmix.study.setting import Setting
 
+FORMAT = 1  # of the manifest and the blocks
+WRITER = {"format": FORMAT, "version of trajmix": __version__}
+
 
 @dataclass(frozen=True, eq=False)
 class Store:
@@ -26,39 +29,51 @@ class Store:
         """Only the title and the number of replicates may differ from the design that began the folder."""
         folder = out / "blocks"
         manifest, identity = folder / "design.json", json.loads(json.dumps(_identity(design), default=str))
-        if not manifest.exists() and not any(folder.glob("*.parquet")):
-            write_text(manifest, json.dumps(identity, indent=1))
         try:
-            begun = json.loads(manifest.read_text("utf-8"))
-        except (FileNotFoundError, ValueError):
-            begun = None
-        if differences := _differences(begun, identity, ""):
+            if not manifest.exists() and not any(folder.glob("*.parquet")):
+                write_text(manifest, json.dumps(identity, indent=1))
+        except OSError as error:
             raise TrajmixError(
-                f'"{out}" holds results of another design (it differs in {differences[0] or "everything"}). '
-                f'Choose another folder, or delete "{folder}" to start afresh.'
-            )
+                f'Results cannot be saved in "{out}": {error.strerror}. Choose another folder.'
+            ) from None
+        if held := _other_results(manifest, identity):
+            raise TrajmixError(f'"{out}" holds {held}. Choose another folder, or delete "{folder}" to start afresh.')
         return cls(folder, design)
 
     def load(self, task: Task) -> Records | None:
         """None unless the whole block is there and intact."""
         try:
-            return Records(*(pd.read_parquet(self._path(task, name)) for name in Records._fields))
+            paths = (self._path(task, name) for name in Records._fields)
+            return Records(*(pd.read_parquet(path, page_checksum_verification=True) for path in paths))
         except (OSError, ValueError):
             return None
 
     def save(self, task: Task, records: Records) -> None:
         for name, frame in records._asdict().items():
             with atomic_path(self._path(task, name)) as partial:
-                frame.to_parquet(partial, index=False)
+                frame.to_parquet(partial, index=False, write_page_checksum=True)
 
     def _path(self, task: Task, table: str) -> Path:
         model = list(self.design.settings[task.setting - 1].candidates).index(task.model) + 1
         return self.folder / f"s{task.setting}-m{model}-r{task.replicates[0]}-{task.replicates[-1]}-{table}.parquet"
 
 
+def _other_results(manifest: Path, identity: dict[str, Any]) -> str | None:
+    """What the folder holds, unless it is this study."""
+    try:
+        begun = json.loads(manifest.read_text("utf-8"))
+        writer = {key: begun.get(key) for key in WRITER}
+    except (OSError, ValueError, AttributeError):
+        return f"results of an unknown design ({manifest.name} is missing or damaged)"
+    if writer != WRITER:
+        return "results of another version (format {}, trajmix {})".format(*writer.values())
+    differences = _differences(begun, identity, "")
+    return f"results of another design (it differs in {differences[0]})" if differences else None
+
+
 def _identity(design: Design) -> dict[str, Any]:
     settings = {f"setting {number}": _described(one) for number, one in enumerate(design.settings, 1)}
-    return {"version of trajmix": __version__, "seed": design.seed, "settings": len(settings), **settings}
+    return {**WRITER, "seed": design.seed, "settings": len(settings), **settings}
 
 
 def _described(setting: Setting) -> dict[str, Any]:
