@@ -40,7 +40,7 @@ def by_class(data, column="y"):
         ),
         (
             {"correlation": "exponential", "nugget": True},
-            {"process variance": 2, "nugget variance": 1, "decay rate": 0.3},
+            {"variance": 2, "nugget variance": 1, "decay rate": 0.3},
             [2 * np.exp(-0.3 * GAPS) + np.eye(4)] * 2,
         ),
         ({"random": "1 + t"}, {"sd": 1, "random_covariance": G}, [Z @ G @ Z.T + np.eye(4)] * 2),

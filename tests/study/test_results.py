@@ -132,6 +132,15 @@ def test_refused_data_sets_are_counted_against_every_share():
     assert f"a problem: {results.failures['count'].sum()} of 40" in repr(results)
 
 
+def test_planning_runs_along_the_sample_size_and_not_along_what_harms():
+    design = {**DESIGN, "sample": {"waves": 4}, "analysis": {"classes": [1, 2], "starts": 2}}
+    noise = {"population.parameters.sd": [1, 9]}
+    both = run({**design, "factors": {**noise, "sample.subjects": [60, 90]}}, replicates=1, n_jobs=1)
+    assert both.needed().query("`population.parameters.sd` == 1 and criterion == 'bic'")["needed"].tolist() == [60]
+    with pytest.raises(tm.TrajmixError, match="No factor sets"):
+        run(load(design, sample={"subjects": 60}, factors=noise), replicates=1, n_jobs=1).needed()
+
+
 def test_planning_names_the_least_level_that_reaches_the_target():
     population = tm.Population(tm.lcta("y", id="id", time="time", degree=0), coefficients=[0, 1], sd=1)
     factors = {"sample.subjects": [1500, 15, 1000], "sample.waves": [4], "population.parameters.sd": [1, 10]}

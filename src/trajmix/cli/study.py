@@ -107,7 +107,7 @@ def _print(results: "Results", target: float) -> None:
     if len(curves := results.coverage.query("part == 'curve'")):
         cells = curves.groupby([*design.factors, "model", "errors"], sort=False)["coverage"]
         print_table(cells.agg(mean="mean", lowest="min").reset_index(), "\nCoverage of the curves' coefficients")
-    if results.numeric_factors:
+    if results.size_factors:
         title = f"\nThe least {results.planning_factor()} from which on that share is at least {target:g}"
         print_table(results.needed(target=target), title)
     failed = results.failures.groupby("status", sort=False)["count"].sum().sort_values(ascending=False)
@@ -123,7 +123,7 @@ def _write_extras(name: str, results: "Results", target: float, out: Path) -> No
     from trajmix.study.papers import PAPER_TABLES
 
     tables = PAPER_TABLES[name](results) if name in PAPER_TABLES else {}
-    if results.numeric_factors:
+    if results.size_factors:
         tables["needed"] = results.needed(target=target)
     for stem, table in tables.items():
         write_table(table, out / f"{stem}.csv")

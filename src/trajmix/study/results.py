@@ -16,6 +16,7 @@ from trajmix.study.measures import CELL
 from trajmix.study.replicates import Records
 
 TABLES = ("recovery", "enumeration", "choice", "bias", "coverage", "assignment", "failures")
+SIZES = ("subjects", "waves", "duration")  # the factors of which a study needs enough
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,13 +105,17 @@ class Results:
         levels = self.design.levels
         return [name for name in self.design.factors if levels[name].dtype.kind in "if" and levels[name].nunique() > 1]
 
+    @property
+    def size_factors(self) -> list[str]:
+        return [name for name in self.numeric_factors if name.removeprefix("sample.") in SIZES]
+
     def planning_factor(self, factor: str | None = None) -> str:
-        """By default, the first factor whose levels are numbers."""
+        """By default the first factor that sets the sample's size, or else the first whose levels are numbers."""
         if factor not in self.numeric_factors and (factor is not None or not self.numeric_factors):
             example = "Add one, such as sample.subjects = [200, 400, 800]."
             known = f"Choose from {quoted(self.numeric_factors)}." if self.numeric_factors else example
             raise TrajmixError(f"Planning needs a factor whose levels are numbers. {known}")
-        return factor or self.numeric_factors[0]
+        return factor or [*self.size_factors, *self.numeric_factors][0]
 
     def needed(self, factor: str | None = None, *, target: float = 0.8) -> pd.DataFrame:
         """The lowest level of a factor from which on a criterion finds the true classes in `target` of the replicates.
@@ -118,6 +123,10 @@ class Results:
         `needed` is missing where the highest level that was tried falls short.
         """
         require_target(target)
+        if factor is None and self.numeric_factors and not self.size_factors:
+            raise TrajmixError(
+                f"No factor sets the sample's size. Name one of which more helps: {quoted(self.numeric_factors)}."
+            )
         factor, rows = self.planning_factor(factor), []
         others = [*(name for name in self.design.factors if name != factor), "model"]
         for keys, curve in self.recovery.groupby(others, sort=False):

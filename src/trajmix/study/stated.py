@@ -24,6 +24,7 @@ SOLVED = 1e-8
 SINGULAR = 1e-8
 MOST_STEPS = 120  # a parameter grows by half in each
 MATRICES = ("correlation_matrix", "random_covariance")
+NUGGET = "nugget variance"
 COVARIANCE_PARTS = ("variance", "correlation", "random")
 NOT_POSITIVE_DEFINITE = "These values do not give a positive definite covariance. Use weaker correlations."
 NOT_POSSIBLE = "The model cannot take these values together."
@@ -98,6 +99,8 @@ class _System:
         for index in own:
             parts.setdefault(self.quantities[index].part, []).append(index)
         random = [index for index in parts.pop("random", []) if not self._name(index).startswith("correlation")]
+        if "variance" in parts:  # the nugget has a key of its own
+            parts["variance"] = [index for index in parts["variance"] if self.quantities[index].name != NUGGET]
         keys = {self._name(index): [index] for index in own} | parts
         keys |= {alias: parts[part] for alias, part in _ALIASES.items() if part in parts}
         if "sd" in keys and not all("variance" in name for name in self.names(keys["sd"])):
