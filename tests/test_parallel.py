@@ -86,3 +86,24 @@ def test_the_bar_goes_to_standard_error_and_only_when_wanted(capsys):
 def test_a_bad_number_of_cores_is_refused(n_jobs):
     with pytest.raises(TrajmixError, match="n_jobs"):
         Workers(n_jobs)
+
+
+def test_a_team_keeps_its_worker_between_rounds_and_replaces_one_that_timed_out(monkeypatch):
+    monkeypatch.setattr("trajmix.parallel.START_UP_SECONDS", 0)
+    monkeypatch.setattr("trajmix.parallel.ORPHAN_SECONDS", 0.5)
+
+    def process_after(seconds):
+        time.sleep(seconds)
+        return os.getpid()
+
+    def workers(run):
+        for _ in range(300):
+            if found := {process for _, process in run([0.1] * 2, "")} - {os.getpid()}:
+                return found
+        raise AssertionError("no worker took a task")
+
+    with Workers(2).team(process_after) as run:
+        first = workers(run)
+        time.sleep(1.5)
+        second = workers(run)
+    assert [type(process) for process in first | second] == [int, int]

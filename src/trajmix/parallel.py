@@ -12,8 +12,8 @@ import time
 import traceback
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import closing
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from numbers import Integral
@@ -28,6 +28,7 @@ from trajmix.threads import borrowed_threads
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Outcomes = Generator[tuple[int, Any], None, None]  # each task's position, with its result or `Failure`
 
 START_UP_SECONDS = 1.5  # of a worker process, most of it imports
 ORPHAN_SECONDS = 20  # after which the idle worker of a killed caller leaves
@@ -81,15 +82,26 @@ class Workers:
         The function is sent to a worker once, so bind large data to it with `functools.partial`. On Ctrl-C, whatever
         has finished is yielded, the workers are stopped, and then `KeyboardInterrupt` is raised.
         """
-        listed, nested = list(tasks), _inside_task.get()
-        if self.scheduler is None or nested:
-            outcomes = _on_cores(function, listed, 1 if nested else self.cores)
-        else:
-            outcomes = _on_cluster(function, listed, self.scheduler)
-        with closing(outcomes), progress_bar(label, len(listed), False if nested else self.progress) as advance:
-            for outcome in outcomes:
-                advance()
-                yield outcome
+        with self.team(function) as run:
+            yield from run(tasks, label)
+
+    @contextmanager
+    def team(self, function: Callable[[Any], Any]) -> Iterator[Callable[[Iterable[Any], str], Outcomes]]:
+        """For several rounds of tasks with one function: a `completed` whose workers stay between its calls."""
+        nested = _inside_task.get()
+        local = self.scheduler is None or nested
+        with (
+            _Crew(function, 1 if nested else self.cores) if local else _cluster(function, self.scheduler) as outcomes_of
+        ):
+
+            def run(tasks: Iterable[Any], label: str) -> Outcomes:
+                outcomes = outcomes_of(listed := list(tasks))
+                with closing(outcomes), progress_bar(label, len(listed), False if nested else self.progress) as advance:
+                    for outcome in outcomes:
+                        advance()
+                        yield outcome
+
+            yield run
 
     def map(
         self, function: Callable[[Task], Result], tasks: Iterable[Task], label: str = "Working"
@@ -116,67 +128,72 @@ def _attempt(function: Callable[[Task], Result], task: Task) -> Result | Failure
         _inside_task.reset(token)
 
 
-def _on_cores(function: Callable[[Any], Any], tasks: Sequence[Any], cores: int) -> Generator[Any, None, None]:
-    crew = _Crew(tasks)
-    try:
-        crew.hire(function, min(cores, len(tasks)) - 1)
-        for _ in tasks:
-            yield crew.next_outcome(function)
-    except KeyboardInterrupt:
-        while not crew.finished.empty():
-            if (outcome := crew.finished.get()) is not None:
-                yield outcome
-        raise
-    finally:
-        crew.dismiss()
-
-
 class _Crew:
     """The calling process and its workers, who draw from one queue. A thread stands in for each worker."""
 
-    def __init__(self, tasks: Sequence[Any]) -> None:
-        self.total, self.waiting = len(tasks), deque(enumerate(tasks))
+    def __init__(self, function: Callable[[Any], Any], cores: int) -> None:
+        self.function, self.cores, self.hired = function, cores, 0
+        self.packed = cloudpickle.dumps(function) if cores > 1 else b""  # before running it fills its caches
+        self.total, self.waiting = 0, deque[tuple[int, Any]]()
         self.finished: SimpleQueue[tuple[int, Any] | None] = SimpleQueue()  # None: a task has been handed back
-        self.began, self.over, self.lock = time.monotonic(), threading.Event(), threading.Lock()
+        self.began, self.over, self.changed = time.monotonic(), threading.Event(), threading.Condition()
         self.processes: list[Any] = []
 
-    def hire(self, function: Callable[[Any], Any], workers: int) -> None:
-        if workers > 0:
-            packed = cloudpickle.dumps(function)  # now, because running it may fill caches in what it holds
-            for rank in range(1, workers + 1):
-                threading.Thread(target=self._serve, args=(packed, rank), daemon=True).start()
+    def __enter__(self) -> Callable[[Sequence[Any]], Outcomes]:
+        return self.outcomes
 
-    def next_outcome(self, function: Callable[[Any], Any]) -> tuple[int, Any]:
-        while True:
-            if self.finished.empty() and (job := self._claim()):
-                return job[0], _attempt(function, job[1])
-            if (outcome := self.finished.get()) is not None:
-                return outcome
-
-    def dismiss(self) -> None:
-        with self.lock:
+    def __exit__(self, *_: object) -> None:
+        with self.changed:
             self.over.set()
             self.waiting.clear()
+            self.changed.notify_all()
             for process in self.processes:
                 process.shutdown(kill_workers=True)
 
-    def _claim(self) -> tuple[int, Any] | None:
-        with self.lock:
+    def outcomes(self, tasks: Sequence[Any]) -> Outcomes:
+        with self.changed:
+            self.total += len(tasks)
+            self.waiting.extend(enumerate(tasks))
+            self.changed.notify_all()
+        while self.hired < min(self.cores, len(tasks)) - 1:
+            self.hired += 1
+            threading.Thread(target=self._serve, args=(self.hired,), daemon=True).start()
+        try:
+            for _ in tasks:
+                yield self._next_outcome()
+        except KeyboardInterrupt:
+            while not self.finished.empty():
+                if (outcome := self.finished.get()) is not None:
+                    yield outcome
+            raise
+
+    def _next_outcome(self) -> tuple[int, Any]:
+        while True:
+            if self.finished.empty() and (job := self._claim()):
+                return job[0], _attempt(self.function, job[1])
+            if (outcome := self.finished.get()) is not None:
+                return outcome
+
+    def _claim(self, *, wait: bool = False) -> tuple[int, Any] | None:
+        with self.changed:
+            self.changed.wait_for(lambda: not wait or self.waiting or self.over.is_set())
             return self.waiting.popleft() if self.waiting else None
 
     def _needs(self, rank: int) -> bool:
-        """Whether the work left, at the pace so far, will outlast the start-up of this worker."""
-        begun = max(1, self.total - len(self.waiting))
-        return (time.monotonic() - self.began) / begun * len(self.waiting) > START_UP_SECONDS * rank**0.5
+        """Whether there is work left that, at the pace so far, should outlast the start-up of this worker."""
+        spent, left = time.monotonic() - self.began, len(self.waiting)
+        return left > 0 and max(spent / max(1, self.total - left) * left, 2 * spent) > START_UP_SECONDS * rank**0.5
 
-    def _serve(self, packed: bytes, rank: int) -> None:
+    def _serve(self, rank: int) -> None:
         while not self.over.wait(0.2) and not self._needs(rank):
             pass
         job = None
         try:
-            if (process := self._start(packed)) is not None:
-                while job := self._claim():
-                    self.finished.put((job[0], process.submit(_attempt_installed, job[1]).result()))
+            if (process := self._start()) is not None:
+                while job := self._claim(wait=True):
+                    while not (answer := process.submit(_attempt_installed, job[1]).result()):
+                        process.submit(_install, self.packed).result()  # it was idle for long, and has been replaced
+                    self.finished.put((job[0], answer[0]))
         except Exception as error:  # most often it ran out of memory; the others do its share
             if self.over.is_set():
                 return
@@ -184,16 +201,16 @@ class _Crew:
             self.finished.put(None)
             warnings.warn(f"A worker process stopped, so fewer cores are in use. {error}", stacklevel=1)
 
-    def _start(self, packed: bytes) -> Any:
+    def _start(self) -> Any:
         """A process that is ready for tasks. Unlike multiprocessing, loky does not run the user's script again."""
         from joblib.externals.loky import ProcessPoolExecutor
 
-        with self.lock:
+        with self.changed:
             if self.over.is_set():
                 return None
             process = ProcessPoolExecutor(1, timeout=ORPHAN_SECONDS, env={"OPENBLAS_NUM_THREADS": "1"})
             self.processes.append(process)
-            ready = process.submit(_install, packed)
+            ready = process.submit(_install, self.packed)
         ready.result()
         return process
 
@@ -203,11 +220,12 @@ def _install(packed: bytes) -> None:
     _installed.append(pickle.loads(packed))
 
 
-def _attempt_installed(task: Any) -> Any:
-    return _attempt(_installed[0], task)
+def _attempt_installed(task: Any) -> list[Any]:
+    return [_attempt(function, task) for function in _installed]
 
 
-def _on_cluster(function: Callable[[Any], Any], tasks: Sequence[Any], address: str) -> Generator[Any, None, None]:
+@contextmanager
+def _cluster(function: Callable[[Any], Any], address: str | None) -> Iterator[Callable[[Sequence[Any]], Outcomes]]:
     try:
         from distributed import Client, as_completed
     except ImportError:
@@ -216,9 +234,8 @@ def _on_cluster(function: Callable[[Any], Any], tasks: Sequence[Any], address: s
         client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
         raise TrajmixError(f'No Dask scheduler answers at "{address}" ({error}). Check the address.') from None
-    with client:
-        # As bytes, so that Dask does not look inside. Unlike scattered data, a result outlives a lost worker.
-        shared = client.submit(pickle.loads, cloudpickle.dumps(function), pure=False)
+
+    def outcomes(tasks: Sequence[Any]) -> Outcomes:
         futures = client.map(_attempt_packed, [cloudpickle.dumps(task) for task in tasks], function=shared, pure=False)
         positions = {future: position for position, future in enumerate(futures)}
         for future in as_completed(list(positions), loop=client.loop):  # type: ignore[no-untyped-call]
@@ -227,6 +244,11 @@ def _on_cluster(function: Callable[[Any], Any], tasks: Sequence[Any], address: s
             except Exception as error:  # Dask has given up on it, after losing several workers or the scheduler
                 outcome = Failure.of(error)
             yield positions.pop(future), outcome
+
+    with client:
+        # As bytes, so that Dask does not look inside. Unlike scattered data, a result outlives a lost worker.
+        shared = client.submit(pickle.loads, cloudpickle.dumps(function), pure=False)
+        yield outcomes
 
 
 def _attempt_packed(task: bytes, function: Callable[[Any], Any]) -> Any:

@@ -41,6 +41,7 @@ class Donation(NamedTuple):
 
 class Job(NamedTuple):
     model: Specification
+    rule: Rule
     classes: tuple[int, ...]  # all of these are fitted
     most: int  # and more after them, up to this many, while the last is the best
     to_beat: float  # the candidate's best score so far
@@ -54,7 +55,6 @@ class Fitter:
     """A job's results depend on the job alone, so not on which core runs it or on what that core ran before."""
 
     panel: Panel
-    rule: Rule
     seed: int
     _donors: dict[Specification, Problem] = field(default_factory=dict)
 
@@ -77,7 +77,7 @@ class Fitter:
                 results[classes] = str(error)
                 continue
             known[classes] = solution.local
-            if (score := self.rule.score(found.measures)) < best:
+            if (score := job.rule.score(found.measures)) < best:
                 best, leading = score, classes
         return results
 

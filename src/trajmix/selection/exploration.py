@@ -60,7 +60,7 @@ class Exploration:
 
     def run(self, workers: Workers) -> None:
         """On Ctrl-C, what has finished stays in `found`."""
-        steps: list[tuple[str, Callable[[], Jobs]]] = [
+        steps: list[tuple[str, Callable[[], Jobs | dict[Key, Job]]]] = [
             ("Fitting the standard structures", self._opening),
             ("Trying other curves", lambda: self._neighbours(0)),
             ("Trying other variances", lambda: self._neighbours(2)),
@@ -70,11 +70,14 @@ class Exploration:
             ("Sharing a new optimum", self._share),
             ("Searching the leaders thoroughly", self._thorough),
         ]
-        while step := next(((label, jobs) for label, propose in steps if (jobs := propose())), None):
-            label, jobs = step
-            fitter, places = Fitter(self.panel, self.rule, self.plan.seed), list(jobs)
-            for position, outcome in workers.completed(fitter, jobs.values(), label):
-                self._record(places[position], jobs[places[position]], outcome)
+        with workers.team(Fitter(self.panel, self.plan.seed)) as run:
+            while step := next(((label, jobs) for label, propose in steps if (jobs := propose())), None):
+                label, jobs = step
+                # The dearest go first, so that the cores finish together.
+                queue = sorted(jobs.items(), key=lambda item: -sum(item[1].classes))
+                for position, outcome in run([job for _, job in queue], label):
+                    place, job = queue[position]
+                    self._record(place.candidate if isinstance(place, Key) else place, job, outcome)
 
     @property
     def measures(self) -> list[Measures]:
@@ -202,17 +205,17 @@ class Exploration:
         fitted = [place for place in sorted(around - {leader.candidate}) if (place, leader.classes) in self.found]
         return {place: self._job(place, (leader.classes,), donor=leader) for place in fitted}
 
-    def _thorough(self) -> Jobs:
+    def _thorough(self) -> dict[Key, Job]:
         if (best := self.best()) is None:
             wanted = sorted(self.found, key=self.score)[:RIVALS]
         else:
             beside = [Key(best.candidate, best.classes + step) for step in (-1, 1)]
             wanted = [*self._leaders(), *beside, *self._rivals(best)[:RIVALS]]
-        jobs: Jobs = {}
-        for key in wanted:
-            if key in self.found and key.classes > 1 and not self.found[key].thorough and key not in self.errors:
-                jobs.setdefault(key.candidate, self._job(key.candidate, (key.classes,), best)._replace(thorough=True))
-        return jobs
+        return {
+            key: self._job(key.candidate, (key.classes,), best)._replace(thorough=True)
+            for key in wanted
+            if key in self.found and key.classes > 1 and not self.found[key].thorough and key not in self.errors
+        }
 
     def _untried(self) -> list[int]:
         return [place for place in range(len(self.plan.candidates)) if place not in self._reached]
@@ -229,7 +232,7 @@ class Exploration:
         if donor is not None and donor.candidate != place:
             donation = Donation(self.plan.candidates[donor.candidate].model, self._solutions(donor.candidate))
         to_beat = min((self.score(Key(place, count)) for count in known), default=np.inf)
-        return Job(self.plan.candidates[place].model, tuple(classes), 0, to_beat, known, donation)
+        return Job(self.plan.candidates[place].model, self.rule, tuple(classes), 0, to_beat, known, donation)
 
     def _solutions(self, place: int) -> dict[int, Array]:
         return {key.classes: found.solution.local for key, found in self.found.items() if key.candidate == place}
