@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/peers.py [NAME_PART ...]
 
-Each side gets the same data and number of starts, one thread, and a process of its own. Times are medians of CPU seconds
-from data in memory to a finished fit. R peers need `Rscript` on the PATH; one that is missing is reported as such.
+Each side gets the same data and number of starts, one thread, and a process of its own. Times are medians of CPU
+seconds from data in memory to a finished fit. R peers need `Rscript` on the PATH; a missing one is reported as such.
 """
 
 import importlib.util

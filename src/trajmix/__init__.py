@@ -28,15 +28,15 @@ if TYPE_CHECKING:
     from trajmix.model.saving import load as load
     from trajmix.report import plot as plot
     from trajmix.report.document import report as report
-    from trajmix.study.population import Population as Population
     from trajmix.selection.lrt import bootstrap_test as bootstrap_test
     from trajmix.selection.lrt import lmr_test as lmr_test
     from trajmix.selection.null import null_data as null_data
-    from trajmix.selection.realness import class_doubts as class_doubts
-    from trajmix.selection.stability import stability as stability
     from trajmix.selection.orders import search_orders as search_orders
+    from trajmix.selection.realness import class_doubts as class_doubts
     from trajmix.selection.select import select as select
     from trajmix.selection.selection import Selection as Selection
+    from trajmix.selection.stability import stability as stability
+    from trajmix.study.population import Population as Population
 
 __version__ = "0.1.0"
 

@@ -7,6 +7,7 @@ import pytest
 from cohorts import cohort
 
 import trajmix as tm
+from trajmix.engine.optimise import Climbers
 
 COLUMNS = {"id": "id", "time": "time"}
 DATA = cohort(0, 60, gap=8.0)
@@ -190,3 +191,14 @@ def test_a_covariate_whose_name_begins_that_of_a_category_is_held_at_its_mean():
     data = cohort(0).assign(age_group=lambda frame: frame["treated"])
     fit = tm.Model("y ~ time + age + C(age_group)", id="id", time="time").fit(data, 1)
     assert fit.curves([2])["estimate"][0] == pytest.approx(fit.curves([2], {"age": data["age"].mean()})["estimate"][0])
+
+
+def test_a_higher_start_that_never_converges_is_passed_over_and_named(monkeypatch):
+    model = tm.Model("y ~ 1 + time", **COLUMNS)
+    best = model.fit(cohort(0, 100), 5)
+    engine_value = best.loglik - best.sample.jacobian
+    monkeypatch.setattr(Climbers, "converged", property(lambda rows: rows.loglik < engine_value - 0.2))
+    other = model.fit(cohort(0, 100), 5)
+    assert other.converged
+    assert other.search.passed_over == pytest.approx(best.loglik - other.loglik, abs=1e-3)
+    assert "higher ridge" in {flag.code for flag in other.flags} - {flag.code for flag in best.flags}

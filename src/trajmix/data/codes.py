@@ -26,7 +26,7 @@ _LARGE = {
     *(nines - step for nines in _NINES for step in (0, 1, 2)),
     *(nines // 9 * digit for nines in _NINES for digit in (6, 7, 8)),
     *_FRACTIONS,
-    *np.float32(_FRACTIONS).tolist(),  # as Stata stores them
+    *np.array(_FRACTIONS, np.float32).tolist(),  # as Stata stores them
 }
 _SIGNED = {*_LARGE, *(-code for code in _LARGE)} - {66}
 _SMALL = {-7, -8, -9}  # surveys' reasons for a missing answer

@@ -179,7 +179,8 @@ def _has_row_names(names: list[str], rows: Grid) -> bool:
 
 def _check_quotes(body: pd.DataFrame, delimiter: str) -> None:
     """Refuse a cell of several lines that is as wide as a row: two stray quotes have swallowed the rows between."""
-    for _, column in body.select_dtypes("str").items():
+    text: pd.DataFrame = body.select_dtypes("str")
+    for _, column in text.items():
         cells = column[column.str.contains("[\r\n]")]
         marks = cells.str.count(re.escape(delimiter))
         breaks = cells.str.count("\r\n|\r|\n")

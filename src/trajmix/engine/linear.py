@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from trajmix.arrays import Array, Index
+from trajmix.arrays import Array
 
 BLOCKS_PAY = 20  # rows
 
@@ -21,14 +21,14 @@ def blockwise_inverse(matrices: Array) -> Array:
     if matrices.shape[-1] < BLOCKS_PAY:
         return inverse(matrices)
     linked = np.fmax.reduce(np.abs(matrices), axis=0) > 0
-    block: Index = np.arange(len(linked))
+    block = np.arange(len(linked))  # named after its first row
     while ((lowest := np.where(linked, block, block[:, None]).min(axis=1)) < block).any():
         block = lowest
     found, size = np.zeros_like(matrices), np.bincount(block)[block]
     for width in np.unique(size):
         members = np.flatnonzero(size == width)
-        members = members[block[members].argsort(kind="stable")].reshape(-1, width)
-        where = slice(None), members[:, :, None], members[:, None, :]
+        grouped = members[block[members].argsort(kind="stable")].reshape(-1, width)
+        where = slice(None), grouped[:, :, None], grouped[:, None, :]
         found[where] = inverse(matrices[where])
     return found
 

@@ -58,6 +58,7 @@ class Solution:
     converged: Mask  # (D,)
     collapsed: Mask  # (D, K)
     log: StartLog
+    passed_over: Array  # (D,) how much higher a start climbed that neither converged nor collapsed
     accuracy: int | None = None  # the level of numerical integration that was needed, if there is any
     integration_error: float = 0.0  # how far the log-likelihood moved between the two finest levels tried
 
@@ -116,7 +117,10 @@ class Search:
         rows, collapsed, _ = field.take(leaders)
         log = log._replace(best=log.finished & np.isclose(log.loglik, origin[leaders][log.owner], 0, SAME_OPTIMUM))
         local = self._likelihood(0, classes).tying.local(rows.theta)
-        return Solution(rows.theta, local, rows.loglik, rows.sizes, rows.converged, collapsed, log, accuracy, error)
+        beyond = field.highest_stuck - rows.loglik
+        return Solution(
+            rows.theta, local, rows.loglik, rows.sizes, rows.converged, collapsed, log, beyond, accuracy, error
+        )
 
     def remember(self, effort: Effort, local: Array) -> None:
         """Let the ladder grow from a solution (K, D, size) that the caller already has, rather than find it again."""

@@ -123,7 +123,7 @@ class Cloud:
         return Starts("swap", np.concatenate([starts.local for starts in moved], axis=2))
 
     def nudge(self, best: Array, rng: np.random.Generator) -> Starts:
-        """`best` with every class moved a little. Long series have neighbouring optima that differ by a few subjects."""
+        """`best` with every class moved a little. Long series have nearby optima that differ by a few subjects."""
         classes, count = len(best), best.shape[2]
         first, second = (
             np.stack([self._draw(self.weights[:, None], count, rng) for _ in range(classes)]) for _ in range(2)

@@ -64,10 +64,18 @@ class Field(NamedTuple):
     @property
     def shortfall(self) -> Array:
         """How far each row is behind the best of its data set."""
-        merit, owner = self.merit, self.rows.owner
-        best = np.full(owner.max() + 1, -np.inf)
-        np.maximum.at(best, owner, merit)
-        return best[owner] - merit
+        merit = self.merit
+        return self._highest(merit)[self.rows.owner] - merit
+
+    @property
+    def highest_stuck(self) -> Array:
+        """(D,): the best log-likelihood among the rows that are stuck but have not collapsed."""
+        return self._highest(np.where(self.stuck & ~self.collapsed.any(axis=1), self.rows.loglik, -HANDICAP))
+
+    def _highest(self, values: Array) -> Array:
+        best = np.full(self.rows.owner.max() + 1, -np.inf)
+        np.maximum.at(best, self.rows.owner, values)
+        return best
 
     def take(self, rows: Index) -> "Field":
         return Field(self.rows.take(rows), self.collapsed[rows], self.stuck[rows])

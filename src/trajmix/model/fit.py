@@ -45,7 +45,8 @@ class SearchRecord:
     sizes: Array  # (K,) in the engine's order
     collapsed: Mask  # (K,)
     log: StartLog
-    integration_error: float = 0.0  # see `Solution`
+    passed_over: float  # see `Solution`
+    integration_error: float = 0.0
     asked: int | None = None  # the user's `starts=`
 
     @property
@@ -86,9 +87,8 @@ class Fit(FollowUp):
         best = solution.log.loglik[solution.log.best].max()
         loglik = float(solution.loglik[0]) + sample.jacobian
         log = solution.log._replace(loglik=solution.log.loglik - best + loglik)
-        record = SearchRecord(
-            seed, bool(solution.converged[0]), solution.sizes[0], solution.collapsed[0], log, solution.integration_error
-        )
+        outcome = bool(solution.converged[0]), solution.sizes[0], solution.collapsed[0]
+        record = SearchRecord(seed, *outcome, log, float(solution.passed_over[0]), solution.integration_error)
         sample = sample if solution.accuracy is None else sample.at_accuracy(solution.accuracy)
         return cls(
             numbered(sample.encoding, solution.theta[0], len(solution.local), sample.problem),

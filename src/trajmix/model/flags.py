@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from trajmix.model.fit import Fit
 
 EMPTY = 0.5  # subjects
+PASSED_OVER = 0.1  # in log-likelihood
 SAME_CLASS = 0.02  # the largest difference in a standardised parameter
 SEPARATED = 1e-3  # information, in subjects
 UNSEEN = 1e-3  # a class's share of the rows that bear on a term, against its share of all rows
@@ -48,6 +49,12 @@ def _search(fit: "Fit") -> Iterator[Flag]:
             "inexact integral",
             "Even the finest quadrature of the random effects moved the log-likelihood by "
             f"{fit.search.integration_error:.2g}, as happens when their variance is huge. Use fewer random effects.",
+        )
+    if fit.search.passed_over > PASSED_OVER:
+        yield Flag(
+            "higher ridge",
+            f"A start climbed {fit.search.passed_over:.1f} above this optimum in log-likelihood without converging, as "
+            "happens when a variance heads for zero or a curve for a step. This is the best solution that converged.",
         )
     if fit.search.converged and fit.classes > 1 and fit.search.replications < 2:
         yield Flag(

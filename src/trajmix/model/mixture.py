@@ -89,8 +89,9 @@ class Mixture:
         found = self.posterior(problem)
         if (impossible := np.isnan(found).any(axis=1)).any():
             raise TrajmixError(
-                f'The visits of id "{panel.ids[int(impossible.argmax())]}" are impossible in every class, as when a value is '
-                "extreme or a negative correlation is stretched over more visits than the fit had. Check that subject."
+                f'The visits of id "{panel.ids[int(impossible.argmax())]}" are impossible in every class, as when a '
+                "value is extreme or a negative correlation is stretched over more visits than the fit had. "
+                "Check that subject."
             )
         return found
 

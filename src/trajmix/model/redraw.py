@@ -73,7 +73,9 @@ def _completed(shape: Shape, rows: Rows) -> tuple[pd.DataFrame, Index]:
     who, wave = np.nonzero(frame[column].to_numpy()[last, None] < waves)
     by_wave = frame.groupby(column)
     determined = [name for name in model.needs.covariates if name != column and by_wave[name].nunique().max() == 1]
-    typical = by_wave[determined].first().assign(**{model.time: by_wave[model.time].median(), column: waves})
+    typical = by_wave[determined].first()
+    typical[model.time] = by_wave[model.time].median()
+    typical[column] = waves
     later = frame.take(last[who]).assign(**{name: typical[name].array.take(wave) for name in typical.columns})
     subject = np.append(subject, subject[last[who]])
     order = subject.argsort(kind="stable")

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from trajmix import datasets
-from trajmix.arrays import Array
+from trajmix.arrays import Array, Index
 from trajmix.inference.matching import match_classes
 from trajmix.model.fit import Fit
 from trajmix.report import canvas, style
@@ -107,7 +107,7 @@ def _means(results: Results, setting: int) -> pd.DataFrame:
     return means.assign(time=means["term"].str.removeprefix("mean at ").astype(float))
 
 
-def _subjects(data: pd.DataFrame) -> tuple[Array, Array]:
+def _subjects(data: pd.DataFrame) -> tuple[Array, Index]:
     """Lines (n, waves, 2), and the true classes from 0."""
     true = data.groupby("id")["true_class"].first().to_numpy() - 1
     return data[["time", "y"]].to_numpy().reshape(len(true), -1, 2), true

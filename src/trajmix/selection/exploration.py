@@ -74,10 +74,10 @@ class Exploration:
             while step := next(((label, jobs) for label, propose in steps if (jobs := propose())), None):
                 label, jobs = step
                 # The dearest go first, so that the cores finish together.
-                queue = sorted(jobs.items(), key=lambda item: -sum(item[1].classes))
+                queue = [(key.candidate if isinstance(key, Key) else key, job) for key, job in jobs.items()]
+                queue.sort(key=lambda item: -sum(item[1].classes))
                 for position, outcome in run([job for _, job in queue], label):
-                    place, job = queue[position]
-                    self._record(place.candidate if isinstance(place, Key) else place, job, outcome)
+                    self._record(*queue[position], outcome)
 
     @property
     def measures(self) -> list[Measures]:
