@@ -23,6 +23,7 @@ def truth(tmp_path, monkeypatch):
     values = 120 + rng.normal(size=(90, 4)) + rng.normal(size=(90, 1)) + rising[:, None] * [3, 6, 9, 12]
     values[::7, 2] = -99
     table = pd.DataFrame(values.round(2), columns=["bp_0", "bp_1", "bp_2", "bp_3"])
+    table["stage"] = np.arange(90) % 4
     table.assign(who=[f"{number:03}" for number in range(90)], age=rng.integers(40, 70, 90)).to_csv(FILE, index=False)
     return rising
 
@@ -53,8 +54,11 @@ def test_analyze_finds_the_classes_and_its_command_and_script_repeat_it(truth, t
 
 
 def test_one_class_still_gets_its_report_when_predictors_were_asked_for(capsys):
-    assert main([*START, "--classes", "1", "--predictors", "age", "--no-subject-level", "--out", "out"]) == 0
-    assert "were not used" in " ".join(capsys.readouterr().out.split())
+    ranked = ["--criterion", "aic", "--out", "out"]
+    assert main([*START, "--classes", "1", "--predictors", "age", "--no-subject-level", *ranked]) == 0
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "were not used" in printed
+    assert "classes loglik AIC BIC" in printed
     assert Path("out/report.html").exists()
     assert not Path("out/assignments.csv").exists()
 
@@ -66,6 +70,7 @@ def test_one_class_still_gets_its_report_when_predictors_were_asked_for(capsys):
         (["--predictors", "agee"], 'Did you mean "age"'),
         (["--baseline", "time"], "changes within 90 subjects"),
         (["--stability=-1"], "stability must be a whole number"),
+        (["--classes", "2-3", "--null-check", "19"], "Include 1 in --classes"),
         (["--out", FILE], "is a file"),
     ],
 )
@@ -73,6 +78,18 @@ def test_refusals_come_before_any_file(further, message, tmp_path, capsys):
     assert main([*START, *further]) == 2
     assert message in capsys.readouterr().err
     assert [file.name for file in tmp_path.iterdir()] == [FILE]
+
+
+def test_a_refusal_after_the_search_does_not_lose_it(capsys):
+    late = ["--class-names", "a,b,c", "--distal-survival", "age,stage", "--no-subject-level"]
+    assert main([*START, "--classes", "2", *late, "--out", "out"]) == 2
+    errors, page = capsys.readouterr().err, html.unescape(Path("out/report.html").read_text(encoding="utf-8"))
+    assert "2 classes but 3 names" in errors
+    assert 'for id "' in errors
+    assert "2 classes but 3 names" in page
+    assert "were not related to other variables" in page
+    assert 'for id "' not in page
+    assert Path("out/model.json").exists()
 
 
 def test_the_users_own_file_is_not_overwritten(capsys):

@@ -14,8 +14,11 @@ def write(folder, files):
 
 
 def contents(path):
-    files = (file for file in path.rglob("*") if file.is_file() and file.name != LEDGER)
-    return {file.relative_to(path).as_posix(): file.read_text() for file in files}
+    """Without the results of a refused run, which are set aside."""
+    files = {file.relative_to(path).as_posix(): file for file in path.rglob("*") if file.name != LEDGER}
+    return {
+        name: file.read_text() for name, file in files.items() if file.is_file() and not name.startswith("results-")
+    }
 
 
 def test_a_new_run_replaces_the_last_and_leaves_other_files(tmp_path):
@@ -63,3 +66,10 @@ def test_the_ledger_has_no_say_outside_its_folder(tmp_path):
     (folder.path / LEDGER).write_text(json.dumps(ledger | {"../outside": ledger["a"]}))
     write(folder, {"a": "2"})
     assert contents(tmp_path) == {"outside": "1", "out/a": "2"}
+
+
+def test_work_that_cannot_take_its_place_is_kept(tmp_path):
+    (tmp_path / "late.csv").write_text("mine")
+    with pytest.raises(TrajmixError, match="The new results are in"), Folder(tmp_path).replacing() as staged:
+        (staged / "late.csv").write_text("new")
+    assert [file.read_text() for file in sorted(tmp_path.rglob("late.csv"))] == ["mine", "new"]

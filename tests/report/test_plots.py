@@ -199,3 +199,18 @@ assert callable(tm.report) and tm.report.words
 assert not {{"numpy", "pandas", "matplotlib"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "ordinal"])
+def test_a_loaded_fit_draws_its_curves_and_refuses_what_needs_data(cohort, tmp_path, family):
+    data = cohort.assign(y=np.digitize(cohort["y"], [10, 14]))
+    fit = tm.Model("y ~ year", id="id", time="year", family=family).fit(data, 2, starts=4)
+    fit.save(tmp_path / "model.json")
+    loaded = tm.load(tmp_path / "model.json")
+    line = np.ravel(tm.plot.trajectories(loaded))[0].lines[0]
+    expected = fit.curves(line.get_xdata())["estimate"][: len(line.get_xdata())]
+    np.testing.assert_allclose(line.get_ydata(), expected)
+    assert set(tm.plot.data.trajectories(loaded)["kind"]) == {"fitted"}
+    for plot in tm.plot.individuals, tm.plot.residuals, tm.plot.attrition, lambda fit: tm.report(fit, tmp_path / "a"):
+        with pytest.raises(tm.TrajmixError, match="saved model holds none"):
+            plot(loaded)

@@ -10,11 +10,13 @@ import docx
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import trajmix as tm
 from trajmix.report import describe
 from trajmix.report.run import Run
 from trajmix.report.script import source
+from trajmix.report.sections.estimates import estimates
 from trajmix.report.typeset import latex_text
 from trajmix.report.visits import Visits
 
@@ -149,10 +151,62 @@ def test_without_subject_level_content_no_file_names_a_subject(cohort, tmp_path)
 
 
 def test_ids_are_taken_out_of_messages(fit):
-    message = 'It has a few outlying subjects ("A", "B (2)" and 1,200 more). "y" is 3 for id "C 1", not 4.'
+    safe = Run(fit, subject_level=False).safe
     assert (
-        Run(fit, subject_level=False).safe(message) == 'It has a few outlying subjects. "y" is 3 for a subject, not 4.'
+        safe('It has 1,203 subjects ("A\nB", "C") D", "E (2)" and 1,200 more). See.') == "It has 1,203 subjects. See."
     )
+    assert not re.search("317|C1", safe('"y" is 317 for id "C1", not 4.'))
+
+
+def test_a_change_within_its_error_is_not_told_as_a_fact():
+    for subjects, doubted in (20, True), (400, False):
+        data = np.tile([[-2.0, 2.5], [2, -1.5]], (subjects // 2, 1))  # each change is 0.5, give or take 4
+        fit = tm.Model("y ~ t", id="id", time="t", correlation="cs").fit(data + np.arange(subjects)[:, None] % 5, 1)
+        assert (stats.ttest_rel(*data.T).pvalue > 0.05) == doubted
+        assert describe.courses(fit, Visits(fit))[0].endswith("could be chance") == doubted
+
+
+def test_categories_get_their_fitted_probabilities(cohort, tmp_path):
+    data = cohort.assign(grade=pd.cut(cohort["y"], [0, 10, 14, 99], labels=["low", "mid", "high"]))
+    fit = tm.Model("grade ~ year", id="id", time="year", family="ordinal").fit(data, 2, starts=4)
+    table = next(block for block in estimates(Run(fit)) if getattr(block, "name", "") == "curves")
+    expected = fit.curves([0]).set_index(["category", "class"])["estimate"]
+    assert len(table.rows) == 6
+    for category, label, first, *_ in table.rows:
+        shown = float(first.split("%")[0].lstrip("<>")) / 100
+        assert shown == pytest.approx(expected[category, int(label)], abs=0.006)
+
+
+def test_a_mean_at_a_wave_that_the_class_missed_is_starred(cohort):
+    data = cohort[(cohort["year"] != 2) | (cohort.groupby("id")["year"].transform("max") > 3)]
+    fit = tm.lcta("y", id="id", time="year", degree=1).fit(data, 2, starts=4)
+    table = next(block for block in estimates(Run(fit)) if getattr(block, "name", "") == "curves")
+    assert [(row[0], place) for row in table.rows for place, cell in enumerate(row) if "*" in cell] == [("2", 2)]
+
+
+def test_a_familys_settings_are_words(cohort):
+    family = tm.families.Bernoulli(levels=("no", "yes"))
+    data = cohort.assign(y=np.where(cohort["y"] > 12, "yes", "no"))
+    fit = tm.Model("y ~ year", id="id", time="year", family=family).fit(data, 1)
+    assert "Bernoulli distribution (levels no and yes)" in describe.specification(fit.model, fit)
+
+
+def test_weights_and_dropout_are_owned_up_to(cohort, tmp_path):
+    model = tm.Model("y ~ year", id="id", time="year", weights="age", dropout="1")
+    selection = tm.select(cohort, models=[model], classes=[1, 2], n_jobs=1)
+    text = " ".join(words(tm.report(selection, tmp_path / "page.html")).split())
+    for phrase in "of the weighted sample:", "pseudo-log-likelihood", "was not tested", "may depend on the class":
+        assert phrase in text
+    for phrase in "VLMR p", "valid if visits are missing at random", "the others were missing at random":
+        assert phrase not in text
+
+
+def test_a_check_that_is_refused_does_not_cost_the_report(cohort, tmp_path):
+    selection = tm.select(cohort, models=[tm.lcta("y", id="id", time="year", degree=1)], classes=[2], n_jobs=1)
+    text = words(tm.report(selection, tmp_path / "page.html", null_check=19))
+    assert "The null check gave no result" in text
+    assert "We repeated the search" not in text
+    assert "in advance" not in text  # which no report can know
 
 
 def test_the_page_does_not_grow_with_the_data(tmp_path):

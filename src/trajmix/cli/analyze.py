@@ -164,7 +164,9 @@ def _checked(settings: Settings, out: Path, inputs: Sequence[Path]) -> "Folder":
     from trajmix.report.document import MAIN_FILES, check_options
     from trajmix.report.folder import Folder
 
-    settings.for_select()
+    counts = settings.for_select()["classes"]
+    if settings.null_check and counts and 1 not in counts:
+        raise TrajmixError("--null-check compares with one class. Include 1 in --classes.")
     check_options(settings.for_report())
     folder = Folder(out.expanduser(), inputs)
     folder.check(MAIN_FILES)
@@ -180,24 +182,32 @@ def _run(
     folder: "Folder",
 ) -> None:
     from trajmix.report.document import write_folder
-    from trajmix.report.run import Run
+    from trajmix.report.run import Refusal, Run
     from trajmix.selection.select import select
 
     _require_constant(frame, model["id"], after.columns())
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The search was interrupted")  # the summary and the report say so
         selection = select(frame, **model, **settings.for_select())
-    fit, results, notes = selection.best, [], []
+    fit, results, notes, refused = selection.best, [], [], []
     if fit.classes > 1:
-        fit = after.relabel(fit)
-        results = after.results(fit, frame)
+        try:
+            fit = after.relabel(fit)
+        except TrajmixError as error:
+            refused.append(Refusal("The classes' names, order and reference were not used.", str(error)))
+        try:
+            results = after.results(fit, frame)
+        except TrajmixError as error:
+            refused.append(Refusal("The classes were not related to other variables.", str(error)))
     elif after != NOTHING_AFTER:
         notes = ["With one class there is nothing to name or to compare, so the options about classes were not used."]
-    run = Run(fit, selection, results, origin=origin, notes=notes, **settings.for_report())
+    run = Run(fit, selection, results, origin=origin, notes=notes, refused=refused, **settings.for_report())
     _print_summary(run)
     say(f"\nReport, with its tables and figures: {write_folder(run, folder)}")
     if selection.interrupted:
         raise KeyboardInterrupt
+    if run.refusals:
+        raise TrajmixError("\n".join([*map(" ".join, run.refusals), "The rest of the report was written."]))
 
 
 def _require_constant(frame: "pd.DataFrame", id: str, columns: Sequence[str]) -> None:
@@ -223,8 +233,11 @@ def _print_summary(run: "Run") -> None:
             say(textwrap.fill(paragraph, WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False))
         if paragraphs:
             say()
-    table = recommended(run.tried).rename(columns={"smallest_class": "smallest", "bic": "BIC"})
-    formats = {"loglik": ".1f", "score": ".1f", "BIC": ".1f", "entropy": ".2f", "smallest": ".1%"}
+    chosen = run.selection.exploration.plan.rule.criterion
+    criteria = {"score" if chosen == "default" else chosen.upper(): ".1f", "BIC": ".1f"}
+    table = recommended(run.tried).rename(columns={"smallest_class": "smallest", "bic": "BIC", chosen: chosen.upper()})
+    table["entropy"] = table["entropy"].where(table["classes"] > 1)
+    formats = {"loglik": ".1f", **criteria, "entropy": ".2f", "smallest": ".1%"}
     table = table[["classes", *formats]].assign(**{"": table["recommended"].map({True: "<", False: ""})})
     print_table(table, "The recommended model by number of classes", formats=formats)
 

@@ -1,7 +1,7 @@
 """Models and curves in plain words."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import fields
 from functools import partial
 
@@ -35,6 +35,7 @@ PARTS = {
     "inflation": "zero inflation",
 }
 MOSTLY = 0.75
+STEADY = 0.05  # the most that a category's probability may change and be said to change little
 SLIGHT = 0.1  # of the standard deviation within classes: a smaller change is not called one
 
 
@@ -49,7 +50,8 @@ def dependence(model: Model) -> str:
     """What the model assumes of one subject's repeated measurements."""
     if model.random is None and model.correlation == "independent":
         return "treats a subject's measurements as independent, given the class"
-    ways = ["lets each subject have a curve of their own about the mean"] * (model.random is not None)
+    own = "level" if model.random == "1" else "curve"
+    ways = [f"lets each subject have a {own} of their own about the mean"] * (model.random is not None)
     return listed(
         ways + ["allows for correlation between a subject's measurements"] * (model.correlation != "independent")
     )
@@ -64,7 +66,8 @@ def specification(model: Model, fit: Fit) -> str:
     return (
         f"The outcome {unquoted(model.outcome)} {kind} {distribution}. {_curves(model, fit)}."
         + f' The event was "{event}".' * (event is not None)
-        + f" The terms {model.common} were {'common to all classes' if several else 'added'}." * bool(model.common)
+        + f" The mean was adjusted for {model.common}{', with effects common to all classes' * several}."
+        * bool(model.common)
         + f" {'Within classes, the' if several else 'The'} model had {within}."
         + f" The {freed} differed between classes." * bool(freed)
         + f" Dropout was modelled within each class, on {model.dropout}." * bool(model.dropout)
@@ -73,7 +76,8 @@ def specification(model: Model, fit: Fit) -> str:
 
 def _settings(model: Model) -> str:
     given = {one.name: getattr(model.distribution, one.name) for one in fields(model.distribution)}
-    shown = ", ".join(f"{name} {value}" for name, value in given.items() if value not in (None, ()))
+    plain = {name: listed(value) if isinstance(value, tuple) else value for name, value in given.items()}
+    shown = "; ".join(f"{name} {value}" for name, value in plain.items() if value not in (None, ""))
     return f" ({shown})" * bool(shown)
 
 
@@ -121,6 +125,13 @@ def _within(model: Model) -> Iterator[str]:
         yield "a variance for each wave"
 
 
+def contrasts(terms: Iterable[object]) -> str:
+    """How to read the first term that is a category, if there is one."""
+    if found := next(filter(None, (re.fullmatch(r"[^:]+\[T\.([^:]+)\]", str(term)) for term in terms)), None):
+        return f"{found[0]} compares {found[1]} with the reference category, which has no row. "
+    return ""
+
+
 def search(fit: Fit) -> str:
     record = fit.search
     finished = f"{record.finished:,} were run to convergence and " * (record.finished < record.starts)
@@ -142,11 +153,14 @@ def value_form(visits: Visits, finest: float = np.inf) -> Callable[[float], str]
 def courses(fit: Fit, visits: Visits) -> list[str]:
     """For each class, such as "falls from 5.1 at week 0 to 2.1 at week 6"."""
     table = fit_data.trajectories(fit, outcome=visits.name, level=None, observed=False)
-    tell = _course if None in visits.observed else _commonest
-    curves = (
-        _attended(table[table["class"] == label], visits, place) for place, label in enumerate(fit.mixture.labels)
-    )
-    return [tell(curve, visits) if len(curve) else "has too few visits to describe" for curve in curves]
+
+    def told(place: int, curve: pd.DataFrame) -> str:
+        if not len(curve):
+            return "has too few visits to describe"
+        return _course(curve, visits, place) if None in visits.observed else _commonest(curve, visits)
+
+    labels = enumerate(fit.mixture.labels)
+    return [told(place, _attended(table[table["class"] == label], visits, place)) for place, label in labels]
 
 
 def _attended(curve: pd.DataFrame, visits: Visits, place: int) -> pd.DataFrame:
@@ -157,12 +171,12 @@ def _attended(curve: pd.DataFrame, visits: Visits, place: int) -> pd.DataFrame:
     return curve[curve["time"].isin([curve["time"].min(), *waves, curve["time"].max()])]
 
 
-def _course(curve: pd.DataFrame, visits: Visits) -> str:
+def _course(curve: pd.DataFrame, visits: Visits, place: int) -> str:
     times, values = curve["time"].to_numpy(), curve["estimate"].to_numpy()
     value, when, slight = value_form(visits), time_form(visits), SLIGHT * visits.spread
 
-    def point(place: int) -> str:
-        return f"{value(values[place])} at {visits.model.time} {when(times[place])}"
+    def point(stop: int) -> str:
+        return f"{value(values[stop])} at {visits.model.time} {when(times[stop])}"
 
     if len(times) == 1:
         return f"is {point(0)}"
@@ -175,6 +189,8 @@ def _course(curve: pd.DataFrame, visits: Visits) -> str:
     verbs = ["rises" if change > 0 else "falls" for change in np.diff(values[stops])]
     later = [f"{verb} to {point(stop)}" for verb, stop in zip(verbs[1:], stops[2:], strict=True)]
     story = ", then ".join([f"{verbs[0]} from {point(0)} to {point(stops[1])}", *later])
+    if visits.could_be_chance(place, times[stops]):
+        return f"{story}, which could be chance"
     return story if turns or abs(ends[1] - ends[0]) < 2 * slight else story + _pace(times, values, visits)
 
 
@@ -192,4 +208,6 @@ def _commonest(curve: pd.DataFrame, visits: Visits) -> str:
         row = curve[curve["time"] == time].nlargest(1, "estimate").iloc[0]
         return f"{row['category']} ({percent(row['estimate'])}) at {visits.model.time} {time_form(visits)(time)}"
 
-    return f"is most often {listed(map(top, dict.fromkeys([curve['time'].min(), curve['time'].max()])))}"
+    steady = curve["time"].nunique() > 1 and curve.groupby("category")["estimate"].agg(np.ptp).max() < STEADY
+    ends = dict.fromkeys([curve["time"].min(), curve["time"].max()])
+    return f"{'changes little, and ' * bool(steady)}is most often {listed(map(top, ends))}"

@@ -13,7 +13,7 @@ from trajmix.errors import TrajmixError
 from trajmix.model.curves import GRID, class_curves, default_times
 from trajmix.model.fit import Fit
 from trajmix.model.specification import require_count
-from trajmix.report.visits import Visits
+from trajmix.report.visits import NoVisits, Visits
 
 MOST_POINTS = 12_000  # in all of the individual lines
 QUANTILES = {"p5": 0.05, "p25": 0.25, "median": 0.5, "p75": 0.75, "p95": 0.95}
@@ -27,12 +27,13 @@ def trajectories(
 
     The columns are outcome, category (for a categorical outcome), kind, class, time, estimate, lower, upper and
     subjects. A class has rows only where it has data. With `level=None`, no standard errors are computed.
+    A loaded fit has no data, so it gives only curves, each over all of the study's time.
     """
     parts = []
     for visits in Visits.of(fit, outcome):
         for key, curve in _curves(visits, level).items():
             both = {"fitted": curve}
-            if observed:
+            if observed and not isinstance(visits, NoVisits):
                 both["observed"] = visits.by_period(estimate=visits.mean(visits.comparable[key]))
             named: dict[str, Any] = {"outcome": visits.model.outcome, "category": key}
             parts += [part.assign(kind=kind, **named) for kind, part in both.items()]

@@ -42,7 +42,11 @@ class Folder:
         with TemporaryDirectory(prefix=".partial-", dir=self.path) as temporary:
             yield (staged := Path(temporary))
             files = {file.relative_to(staged).as_posix(): file for file in sorted(staged.rglob("*")) if file.is_file()}
-            self.check(files)
+            try:
+                self.check(files)
+            except TrajmixError as error:  # these names were not known before the work, which must not be lost
+                kept = staged.rename(staged.with_name(staged.name.replace(".partial", "results")))
+                raise TrajmixError(f'{error} The new results are in "{kept}".') from None
             old, new = self._ledger(), {name: [_checksum(file)] for name, file in files.items()}
             # Both runs are on record until the end, so that an interruption leaves nothing that looks foreign.
             self._record({name: [*old.get(name, ()), *new.get(name, ())] for name in old | new})

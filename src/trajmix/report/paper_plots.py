@@ -59,7 +59,7 @@ def neely_3(results: Results, figure: Figure) -> None:
     number = _setting(results, NEELY_EXAMPLE)
     data, fit = _example_fit(results, number, "LCTA", 3)
     (lines, true), posterior = _subjects(data), fit.posterior.to_numpy()
-    assigned = posterior[:, match_classes(np.eye(3)[true], posterior)].argmax(axis=1)
+    assigned = posterior.take(match_classes(np.eye(3)[true], posterior), axis=1).argmax(axis=1)
     axes = canvas.panels(figure, 3)
     for place, (ax, letter) in enumerate(zip(axes, "abc", strict=True)):
         own = assigned == place

@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from trajmix.errors import TrajmixError
 from trajmix.model.analysis import Analysis
 from trajmix.model.fit import Fit
 from trajmix.model.residual_check import CovarianceCheck
@@ -17,8 +18,9 @@ from trajmix.selection.realness import class_doubts
 from trajmix.selection.selection import Selection
 from trajmix.selection.stability import Stability, stability
 
-_ONE_SUBJECT = re.compile(r'\bid ".*?"(?=[\s,.;)]|$)')
-_SOME_SUBJECTS = re.compile(r'(subjects?) \(".*?"(?: and [\d,]+ more)?\)')
+_ONE_SUBJECT = re.compile(r'\bid "')  # only errors say this, and they quote the subject's values too
+_SOME_SUBJECTS = re.compile(r'(subjects?) \(".*"(?: and [\d,]+ more)?\)', re.DOTALL)  # greedy: an id may hold anything
+WITHHELD = "The reason is left out, as it names a subject."
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,13 @@ class Origin:
     command: str
     account: str = ""
     credit: str = ""
+
+
+class Refusal(NamedTuple):
+    """A step that could not be taken. It must not cost the user the search, so the report goes on and says so."""
+
+    consequence: str
+    cause: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +57,7 @@ class Run:
     figures: Sequence[str] = ("png",)
     origin: Origin | None = None
     notes: Sequence[str] = ()  # further warnings
+    refused: Sequence[Refusal] = ()  # earlier steps
 
     @property
     def seed(self) -> int:
@@ -75,18 +85,37 @@ class Run:
         )
 
     @cached_property
-    def resampled(self) -> Stability | None:
+    def resampled(self) -> Stability | Refusal | None:
         if not self.stability or self.fit.classes == 1:
             return None
         workers = self.selection.workers if self.selection else None
         n_jobs, scheduler = (workers.n_jobs, workers.scheduler) if workers else (None, None)
-        return stability(self.fit, draws=self.stability, seed=self.seed, n_jobs=n_jobs, scheduler=scheduler)
+        try:
+            return stability(self.fit, draws=self.stability, seed=self.seed, n_jobs=n_jobs, scheduler=scheduler)
+        except TrajmixError as error:
+            return Refusal("The stability check gave no result.", str(error))
 
     @cached_property
-    def null(self) -> NullCheck | None:
-        return (
-            self.selection.null_check(self.null_check, seed=self.seed) if self.selection and self.null_check else None
-        )
+    def null(self) -> NullCheck | Refusal | None:
+        if self.selection is None or not self.null_check:
+            return None
+        try:
+            return self.selection.null_check(self.null_check, seed=self.seed)
+        except TrajmixError as error:
+            return Refusal("The null check gave no result.", str(error))
+
+    @property
+    def refusals(self) -> list[Refusal]:
+        """This makes the slower checks."""
+        return [step for step in (*self.refused, self.resampled, self.null) if isinstance(step, Refusal)]
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.fit.model.weights is not None
+
+    @property
+    def has_dropout_model(self) -> bool:
+        return len(self.fit.model.outcomes) > len(self.outcomes)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -99,7 +128,9 @@ class Run:
 
     def safe(self, message: str) -> str:
         """The message without the ids in it, if the report may not name subjects."""
-        return message if self.subject_level else _SOME_SUBJECTS.sub(r"\1", _ONE_SUBJECT.sub("a subject", message))
+        if self.subject_level:
+            return message
+        return WITHHELD if _ONE_SUBJECT.search(message) else _SOME_SUBJECTS.sub(r"\1", message)
 
 
 def _doubts(fit: Fit) -> list[str]:

@@ -12,11 +12,14 @@ from trajmix.data.frames import quoted
 from trajmix.data.segments import run_starts
 from trajmix.engine.observations import Observations
 from trajmix.errors import TrajmixError
+from trajmix.inference.uncertainty import interval
 from trajmix.model.binary_response import event_of
 from trajmix.model.encoding import unobserved
 from trajmix.model.fit import Fit
 from trajmix.model.model import Model
 from trajmix.model.response import Response
+from trajmix.model.saved_fit import SavedFit
+from trajmix.quantity import LINEAR
 from trajmix.report.words import unquoted
 
 MOST_WAVES = 30  # more are pooled into intervals, as subjects' own times are
@@ -40,7 +43,8 @@ class Visits:
         names = [unquoted(model.outcome) for model in fit.model.outcomes]
         if outcome is not None and unquoted(outcome) not in names:
             raise TrajmixError(f'"{outcome}" is not an outcome of this model. It has {quoted(names)}.')
-        return [cls(fit, number) for number, name in enumerate(names) if outcome is None or unquoted(outcome) == name]
+        kind = NoVisits if isinstance(fit, SavedFit) else cls
+        return [kind(fit, number) for number, name in enumerate(names) if outcome is None or unquoted(outcome) == name]
 
     @property
     def response(self) -> Response:
@@ -197,7 +201,21 @@ class Visits:
 
     def typical(self, times: Array) -> Mapping[Hashable, Array]:
         """(K, times): each class's mean at typical covariates."""
-        return self._means(unobserved(self.response, self.fit.profiles[self.number].frame(times)))
+        return self._means(self._typical_rows(times))
+
+    def _typical_rows(self, times: Array) -> Observations:
+        return unobserved(self.response, self.fit.profiles[self.number].frame(times))
+
+    def could_be_chance(self, place: int, times: Array) -> bool:
+        """Whether, for each step of this class's mean from one time to the next, the 95% interval holds zero."""
+        rows, uncertainty = self._typical_rows(times), self.fit.uncertainty
+
+        def steps(theta: Array) -> Array:
+            means = self.response.means(self.fit.mixture.local(theta)[self.number], rows, marginal=True)
+            return np.diff(means[None].value[place])
+
+        estimates, jacobian = uncertainty.jacobian(steps)
+        return bool((interval(estimates, uncertainty.errors(jacobian), LINEAR).p > 0.05).all())
 
     @cached_property
     def comparable(self) -> Mapping[Hashable, Array]:
@@ -218,6 +236,23 @@ class Visits:
         numbers = {"time": self.times, "subjects": self.seen, **columns}
         keys = {"class": self.fit.mixture.index.take(np.nonzero(inside)[0])}
         return pd.DataFrame(keys | {name: values[inside] for name, values in numbers.items()})
+
+
+class NoVisits(Visits):
+    """A loaded fit has curves and no data. All that needs data is refused by the fit."""
+
+    @property
+    def at_waves(self) -> bool:
+        return False
+
+    @cached_property
+    def span(self) -> Array:
+        schedule = self.response.shape.schedule
+        return np.tile([schedule.first_time, schedule.last_time], (self.fit.classes, 1))
+
+    @cached_property
+    def observed(self) -> Mapping[Hashable, Array]:
+        return dict.fromkeys(self.typical(self.span[0, :1]), np.empty(0))
 
 
 def _totals(group: Index, values: Array) -> Array:

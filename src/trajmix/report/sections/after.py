@@ -8,7 +8,7 @@ from trajmix.model.analysis import Analysis
 from trajmix.model.distal import Distal
 from trajmix.model.predictors import Predictors
 from trajmix.model.summary import left_out
-from trajmix.report import columns, forest_plots
+from trajmix.report import columns, describe, forest_plots
 from trajmix.report.blocks import Block, Picture, Table, Text
 from trajmix.report.run import Run
 
@@ -36,7 +36,8 @@ def _result(run: Run, result: Analysis, name: str) -> Iterator[Block]:
     files = {f"{name}-{key.replace('_', '-')}": table for key, table in result.tables.items()}
     topic = result.title.rsplit(" (", 1)[0].replace(": ", ", ")  # without the method
     for number, (title, table) in enumerate(result.summary().tables, 1):
-        note = "Uncorrected figures treat each subject's assigned class as known." * ("naive" in table)
+        note = "Uncorrected figures treat each subject's assigned class as known. " * ("naive" in table)
+        note += describe.contrasts(table.get("term", ()))
         yield Table(
             f"{name}-{number}",
             f"{topic}: {title[:1].lower()}{title[1:]}",

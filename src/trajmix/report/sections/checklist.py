@@ -60,8 +60,7 @@ def _data(run: Run) -> Iterator[Item]:
         yield Item("3b", "What goes with dropout", "There is no dropout.")
         yield Item("3c", "Handling of missing data", "None was needed.")
     else:
-        modelled = any(visits.model.dropout for visits in run.outcomes)
-        assumed = "Dropout is modelled by class; other gaps are" if modelled else "They are"
+        assumed = "Dropout is modelled by class; other gaps are" if run.has_dropout_model else "They are"
         yield Item(
             "3a", "Why data are missing", f"{assumed} assumed to be missing at random.", "Say why that is plausible."
         )
@@ -93,18 +92,15 @@ def _models(run: Run) -> Iterator[Item]:
     between = ["class-specific" if model.by_class else "shared by all classes" for model in each]
     yield alternatives("6b", "Covariance across classes", between)
     yield alternatives("7", "Shapes of the curves", list(table["curve"] if len(table) else each[0].curves))
-    covariates = [f"in the curves, {model.common}" for model in fit.model.measured if model.common]
+    covariates = [f"in the curves ({model.common})" for model in fit.model.measured if model.common]
     covariates += ["in the curves' own terms"] * any(
         one.has_covariates and not one.model.common for one in run.outcomes
     )
-    covariates += [f"for class membership, {fit.model.membership}"] * (fit.model.membership != "1")
+    covariates += [f"for class membership ({fit.model.membership})"] * (fit.model.membership != "1")
     covariates += ["in later steps, with the classes held fixed"] * bool(run.include)
     yield Item("8", "Covariates", f"Used {listed(covariates)}. The script has the details." if covariates else "None.")
-    starts = (
-        f"{fit.replication}."
-        if fit.classes > 1
-        else "The final model has one class, so no search over classes was needed."
-    )
+    starts = f"{fit.replication}." if fit.classes > 1 else "The final model has one class."
+    starts += " The CSV table of the models has the search for every fit." * (run.selection is not None)
     yield Item("9", "Starting values", starts)
     if run.selection is None:
         yield Item("10", "Basis of the choice", author=ONE_MODEL)

@@ -9,6 +9,8 @@ from trajmix.report.run import Run
 from trajmix.report.sections.data import suffix
 from trajmix.report.visits import Visits
 from trajmix.report.words import percent
+from trajmix.selection.null_check import NullCheck
+from trajmix.selection.stability import Stability
 
 CHECKED = 4  # outcomes
 
@@ -25,9 +27,9 @@ def checks(run: Run) -> Iterator[Block]:
     if run.fit.classes > 1:
         yield Text("The search for the best solution", "heading")
         yield from _search(run)
-    if run.fit.classes > 1 or run.null is not None:
+    if realness := list(_realness(run)):
         yield Text("Are the classes real?", "heading")
-        yield from _realness(run)
+        yield from realness
 
 
 def _curves(run: Run, visits: Visits) -> Iterator[Block]:
@@ -90,7 +92,7 @@ def _search(run: Run) -> Iterator[Block]:
 
 
 def _realness(run: Run) -> Iterator[Block]:
-    if (resampled := run.resampled) is not None:
+    if isinstance(resampled := run.resampled, Stability):
         table = resampled.table
         yield Text(resampled.message)
         shown = [
@@ -104,10 +106,12 @@ def _realness(run: Run) -> Iterator[Block]:
             "The similarity is the overlap of a class's members in the fit and in a refit. At 0.5 or less it dissolved."
         )
         yield Table("stability", "Stability when subjects are resampled", shown, table, note)
-    if run.null is not None:
+    if isinstance(run.null, NullCheck):
         yield Text(run.null.message)
+    if run.fit.classes == 1:
+        return
     unrun = []
-    if resampled is None and run.fit.classes > 1:
+    if resampled is None:
         unrun.append("Refitting to resampled subjects (the stability option) shows whether the same classes recur.")
     if run.null is None and run.selection is not None:
         unrun.append(

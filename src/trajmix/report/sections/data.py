@@ -13,9 +13,14 @@ from trajmix.report.run import Run
 from trajmix.report.visits import ENOUGH, FEW, Visits
 
 QUARTILES = {"lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75}
+ALL_VISITS = "Every usable visit of every subject enters the likelihood, and nothing is imputed."
 MISSING_AT_RANDOM = (
-    "Every usable visit of every subject enters the likelihood, and nothing is imputed. That is valid if visits are "
-    "missing at random: whether one is missed may depend on values that were seen, but not on the value that was not."
+    "That is valid if visits are missing at random: whether one is missed may depend on values that were seen, but not "
+    "on the value that was not."
+)
+DROPOUT_BY_CLASS = (
+    "Dropout is modelled, so it may depend on the class. Within a class it must follow that model, and not depend on "
+    "the value that was not seen. Other gaps must be missing at random."
 )
 
 
@@ -32,7 +37,8 @@ def data(run: Run) -> Iterator[Block]:
     if all(is_complete(visits) for visits in run.outcomes):
         yield Text("Every subject in the analysis was seen at every wave.")
         return
-    yield Text(f"{MISSING_AT_RANDOM} The data cannot show whether this holds.")
+    assumed = DROPOUT_BY_CLASS if run.has_dropout_model else MISSING_AT_RANDOM
+    yield Text(f"{ALL_VISITS} {assumed} The data cannot show whether this holds.")
     if np.ptp(first.ends[2]) > 0:
         yield Picture(
             "attrition",

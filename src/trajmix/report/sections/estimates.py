@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
-from trajmix.arrays import Array
+from trajmix.arrays import Array, Mask
 from trajmix.data.basis import INTERCEPT
 from trajmix.model.curves import GRID, class_curves
 from trajmix.model.dual import DualTrajectory
@@ -29,14 +29,14 @@ def estimates(run: Run) -> Iterator[Block]:
     fit, loglik = run.fit, f"{run.fit.loglik:,.2f}".replace("-", "\N{MINUS SIGN}")
     yield Text(" ".join(describe.specification(visits.model, fit) for visits in run.outcomes))
     yield Text(
-        f"The log-likelihood is {loglik} with {fit.n_parameters} parameters (AIC {fit.aic:,.1f}, BIC "
-        f"{fit.bic:,.1f}). Standard errors use the {TITLES[fit.se]}{' estimator' * (fit.se == 'robust')}."
+        f"The {'pseudo-' * run.is_weighted}log-likelihood is {loglik} with {fit.n_parameters} parameters "
+        f"(AIC {fit.aic:,.1f}, BIC {fit.bic:,.1f}). "
+        f"Standard errors use the {TITLES[fit.se]}{' estimator' * (fit.se == 'robust')}."
         + " Intervals and p-values take the model as given: they do not allow for its having been chosen on these data."
         * (run.selection is not None)
     )
     for visits in run.outcomes:
-        if None in visits.observed:
-            yield _means(fit, visits, suffix(run, visits))
+        yield _means(fit, visits, suffix(run, visits))
     linked = [model for model in fit.model.outcomes if describe.is_linked(model)]
     note = "Coefficients are on the model's linear scale (such as log odds, log counts or a latent score). " * bool(
         linked
@@ -45,7 +45,10 @@ def estimates(run: Run) -> Iterator[Block]:
         note += "They describe a subject whose random effects are zero, whereas the curves average over subjects. "
     yield _parameters("coefficients", "Coefficients of the curves", fit.coefficients, note)
     if len(fit.variances):
-        yield _parameters("variances", "Variation within classes", fit.variances.drop(columns="p"), "")
+        ordinal = all(None not in visits.observed and visits.model.random is None for visits in run.outcomes)
+        yield _parameters(
+            "variances", "Thresholds" if ordinal else "Variation within classes", fit.variances.drop(columns="p"), ""
+        )
     if fit.classes > 1 and len(fit.mixture.encoding.membership.names) > 1:
         yield from _membership(fit)
     if isinstance(fit.model, DualTrajectory):
@@ -64,7 +67,8 @@ def _linkage(fit: Fit) -> Table:
 
 def _means(fit: Fit, visits: Visits, suffix: str) -> Table:
     """Classes are columns if they are few, and otherwise rows, so that the table fits a page."""
-    curves, few = fit_data.trajectories(fit, outcome=visits.name), fit.classes <= SIDE_BY_SIDE
+    curves, categories = fit_data.trajectories(fit, outcome=visits.name), list(visits.observed)
+    few = fit.classes <= SIDE_BY_SIDE and categories == [None]
     times = _round_times(visits, curves["time"][curves["kind"] == "fitted"], SHOWN_TIMES if few else SIDE_BY_SIDE)
     table = class_curves(fit, visits.number, times, None, 0.95, marginal=True)
     value = describe.value_form(visits, (table["upper"] - table["lower"]).median())
@@ -72,19 +76,31 @@ def _means(fit: Fit, visits: Visits, suffix: str) -> Table:
         value(mean) + ("" if np.isnan(low) else f" ({value(low)} to {value(high)})")
         for mean, low, high in table[["estimate", "lower", "upper"]].to_numpy()
     ]
-    inside = (visits.span[:, :1] <= times) & (times <= visits.span[:, 1:])
+    inside = np.tile((visits.span[:, :1] <= times) & (times <= visits.span[:, 1:]), (len(categories), 1))
+    unseen = inside & np.tile(_unseen(visits, times), (len(categories), 1))
+    text = [cell + "*" * bool(mark) for cell, mark in zip(text, unseen.ravel(), strict=True)]
     cells, moments = np.where(inside, np.reshape(text, inside.shape), "-"), list(map(describe.time_form(visits), times))
     names = list(map(class_name, fit.mixture.labels)) if fit.classes > 1 else ["All subjects"]
     if few:
         shown = [columns.names(visits.model.time, moments), *map(Column, names, cells.tolist())]
     else:
         headings = [f"{visits.model.time} {moment}" for moment in moments]
-        shown = [columns.names("Class", fit.mixture.labels), *map(Column, headings, cells.T.tolist())]
+        rows = table[:: len(times)]
+        shown = [columns.names(name.capitalize(), rows[name]) for name in ("category", "class") if name in rows]
+        shown += map(Column, headings, cells.T.tolist())
     note = "At the covariates of a typical subject. " * visits.has_covariates
+    note += "* Hardly any of the class were seen then, so this rests on the curve's shape. " * bool(unseen.any())
     note += "A dash marks a time outside the class's data." * (not inside.all())
-    return Table(
-        f"curves{suffix}", f"Fitted {visits.event} by time, with 95% confidence intervals", shown, curves, note
-    )
+    title = f"Fitted {'probability of ' * visits.is_probability}{visits.event} by time, with 95% confidence intervals"
+    return Table(f"curves{suffix}", title, shown, curves, note)
+
+
+def _unseen(visits: Visits, times: Array) -> Mask:
+    """(K, times): the waves that a class all but missed."""
+    if not visits.at_waves or visits.model.wave is not None:
+        return np.zeros((visits.fit.classes, len(times)), bool)
+    waves = np.array(visits.response.shape.schedule.waves)
+    return np.array([np.isin(times, waves[missed]) for missed in visits.seen < visits.enough])
 
 
 def _round_times(visits: Visits, drawn: pd.Series, most: int) -> Array:
@@ -108,6 +124,7 @@ def _parameters(name: str, title: str, table: pd.DataFrame, note: str) -> Table:
     shown += [columns.names("Term", rows["term"]), columns.formatted("Estimate", rows["estimate"])]
     shown += [columns.formatted("SE", rows["se"]), columns.intervals(rows["lower"], rows["upper"])]
     shown += [columns.p_values("p", rows["p"])] if "p" in rows else []
+    note += describe.contrasts(rows["term"])
     return Table(name, title, shown, table, note + NO_ERROR * bool(rows["se"].isna().any()))
 
 
@@ -121,7 +138,8 @@ def _membership(fit: Fit) -> Iterator[Block]:
         columns.intervals(rows["odds_ratio_lower"], rows["odds_ratio_upper"]),
         columns.p_values("p", rows["p"]),
     ]
-    note = "These covariates were estimated together with the classes, and so helped to define them."
+    note = "These covariates were estimated together with the classes, and so helped to define them. "
+    note += describe.contrasts(rows["term"])
     yield Table("membership", f"Odds of belonging to each class rather than to {against}", shown, table, note)
     caption = "Odds ratios with 95% confidence intervals, on a logarithmic scale."
     yield Picture("membership", "Covariates of class membership", caption, partial(forest_plots.forest, fit))
@@ -136,8 +154,8 @@ def classification(run: Run) -> Iterator[Block]:
         f"Each subject has a probability of belonging to each class, and is assigned to the likeliest. Entropy, which "
         f"runs from 0 to 1 where every assignment is certain, is {fit.entropy:.2f}. By the model's own reckoning, "
         f"{percent(1 - np.average(fit.probabilities.max(axis=1), weights=fit.sample.problem.weights_or_ones[0]))} of "
-        "subjects are assigned to the wrong class. An analysis that treats assigned classes as known will therefore "
-        "tend to understate their differences."
+        "subjects are assigned to the wrong class. An analysis that treats assigned classes as known ignores "
+        "that error, and tends to understate their differences."
     )
     shown = [
         columns.names("Class", table.index),
@@ -151,6 +169,7 @@ def classification(run: Run) -> Iterator[Block]:
         "APPA is the average probability of the class among those assigned to it, and OCC the odds of correct "
         "classification against chance. Common rules of thumb ask for at least 0.7 and 5."
     )
+    note += " Shares use the sampling weights, whereas the numbers assigned count subjects." * run.is_weighted
     yield Table("classes", "Class sizes and certainty of assignment", shown, table.assign(occ=found.table["occ"]), note)
     matrix = found.average_posterior
     shown = [columns.names("Assigned to", matrix.index)]

@@ -24,8 +24,8 @@ def finding(run: Run) -> Iterator[Block]:
         partial(curve_plots.trajectories, run.fit),
         alt=f"Line chart. {' '.join(lines)}",
     )
-    if run.warnings:
-        yield Items(run.warnings, "warnings")
+    if warnings := [*run.warnings, *(f"{consequence} {run.safe(cause)}" for consequence, cause in run.refusals)]:
+        yield Items(warnings, "warnings")
     yield Text(" ".join(_context(run)))
     if run.origin and run.origin.credit:
         yield Text(run.origin.credit, "small")
@@ -39,7 +39,7 @@ def headline(run: Run) -> str:
             f"A model with {classes(fit.classes)} gave no proper solution for {what}. Do not interpret its estimates."
         )
     if run.selection is None or run.tried["classes"].nunique() == 1:
-        return f"A model with {classes(fit.classes)}, a number fixed in advance, was fitted to {what}."
+        return f"A model with {classes(fit.classes)} was fitted to {what}. This report compares no other number."
     if fit.classes == 1:
         return f"There is no good evidence of distinct classes in the course of {what}: one population describes them."
     return f"Of the models compared, one with {classes(fit.classes)} best describes the course of {what}."
@@ -55,11 +55,12 @@ def class_lines(run: Run) -> list[str]:
     if fit.classes == 1:
         return [f"Over all subjects, {stories[0]}."]
     shares = zip(fit.mixture.labels, fit.proportions, stories, strict=True)
-    return [f"{class_name(label)}, {percent(share)} of subjects: {story}." for label, share, story in shares]
+    whole = "the weighted sample" if run.is_weighted else "subjects"
+    return [f"{class_name(label)}, {percent(share)} of {whole}: {story}." for label, share, story in shares]
 
 
 def _caption(run: Run) -> str:
-    fit, several = run.fit, run.fit.classes > 1
+    several = run.fit.classes > 1
     pooled = "" if all(visits.at_waves for visits in run.outcomes) else " in intervals of time"
     weighted = ", with each subject weighted by their probability of belonging to the class" * several
     parts = [
@@ -67,11 +68,13 @@ def _caption(run: Run) -> str:
         f"Markers are observed means{pooled}{weighted}; hollow ones rest on fewer than ten subjects.",
         "A line is drawn only over the times at which its subjects were seen, and interpolates between markers.",
     ]
+    if run.is_weighted:
+        parts.append("Lines, markers and shares use the sampling weights.")
     if any(visits.has_covariates for visits in run.outcomes):
         parts.append("Lines and markers are both adjusted to the covariates of a typical subject.")
     if any(visits.model.method in ("GMM", "CPMM") and visits.stayed < 0.8 for visits in run.outcomes):
         parts.append("Markers describe those who were still seen, so dropout can part them from a correct line.")
-    if len(fit.model.outcomes) > len(run.outcomes):
+    if run.has_dropout_model:
         parts.append("The dropout panel shows the probability that a visit is a subject's last.")
     return " ".join(filter(None, parts))
 

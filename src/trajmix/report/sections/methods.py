@@ -8,6 +8,8 @@ from trajmix.report.blocks import Block, Text
 from trajmix.report.run import Run
 from trajmix.report.sections import data, models
 from trajmix.report.words import classes, listed
+from trajmix.selection.null_check import NullCheck
+from trajmix.selection.stability import Stability
 
 
 def methods(run: Run) -> Iterator[Block]:
@@ -19,12 +21,16 @@ def methods(run: Run) -> Iterator[Block]:
 def _analysis(run: Run) -> Iterator[str]:
     fit, model = run.fit, run.fit.model
     names = listed(visits.name for visits in run.outcomes)
-    yield f"We modelled trajectories of {names} as a mixture, by maximum likelihood, with trajmix {__version__}."
+    method = f"maximum {'pseudo-' * run.is_weighted}likelihood"
+    yield f"We modelled trajectories of {names} as a mixture, by {method}, with trajmix {__version__}."
     yield from map(data.overview, run.outcomes)
     if len(fit.excluded):
         reasons = fit.excluded.value_counts()
         yield f"Subjects were left out if {listed((f'{why} (n = {count:,})' for why, count in reasons.items()), 'or')}."
-    if not all(map(data.is_complete, run.outcomes)):
+    if run.has_dropout_model:
+        yield "All available visits were used."
+        yield "Dropout could depend on the class, and other gaps were assumed to be missing at random."
+    elif not all(map(data.is_complete, run.outcomes)):
         yield "All available visits were used, assuming that the others were missing at random given the model."
     roles = {"sampling weights": model.weights, "frequencies": model.frequency, "clusters": model.cluster}
     if given := [f"{role} ({name})" for role, name in (roles | {"known classes": model.known_class}).items() if name]:
@@ -66,9 +72,9 @@ def _checks(run: Run) -> Iterator[str]:
         drawn = run.bootstrap > 0 and run.tests["bootstrap_p"].notna().any()
         also = f" and a parametric bootstrap likelihood ratio test (up to {run.bootstrap:,} draws)" * bool(drawn)
         yield f"Adjacent numbers of classes were also compared by the Vuong-Lo-Mendell-Rubin test{also}."
-    if run.resampled is not None:
+    if isinstance(run.resampled, Stability):
         yield f"We assessed the stability of the classes by refitting to {run.resampled.draws:,} bootstrap samples."
-    if run.null is not None:
+    if isinstance(run.null, NullCheck):
         yield f"We repeated the search on {run.null_check:,} data sets simulated with no classes."
     if run.include:
         steps = "; ".join(result.title[:1].lower() + result.title[1:] for result in run.include)

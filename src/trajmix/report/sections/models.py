@@ -85,7 +85,7 @@ def _criteria(table: pd.DataFrame, selection: Selection, *others: str) -> list[C
 
 def _every_fit(run: Run, selection: Selection) -> Table:
     table = _with_shares(run, selection)
-    ranked = table.sort_values(["eligible", "score"], ascending=[False, True], kind="stable")
+    ranked = table.sort_values(["recommended", "eligible", "score"], ascending=[False, False, True], kind="stable")
     flags = ranked["error"].where(ranked["error"] != "", ranked["flags"])
     labels = [model + f" [{flag}]" * bool(flag) for model, flag in zip(ranked["model"], flags, strict=True)]
     return Table(
@@ -120,8 +120,10 @@ def reasons(run: Run) -> Iterator[Block]:
         "Shares are listed from the largest. BIC and its sample-size-adjusted form, ABIC, count subjects.",
         _places(own["recommended"]),
     )
-    if len(run.tests):
+    if run.tests["statistic"].notna().any():
         yield _tests(run)
+    elif len(own) > 1:
+        yield Text(" ".join(["The number of classes was not tested.", *map(run.safe, run.tests["note"].unique())]))
     if len(own) > 1:
         yield Picture(
             "solutions",
@@ -142,7 +144,7 @@ def reasons(run: Run) -> Iterator[Block]:
 
 
 def _tests(run: Run) -> Table:
-    table = run.tests
+    table, notes = run.tests.dropna(subset="statistic"), map(run.safe, run.tests["note"].unique())
     p_values = {"vlmr_p": "VLMR p", "adjusted_p": "Adjusted LMR p", "bootstrap_p": "Bootstrap p"}
     shown = [
         columns.names("Classes", [f"{more} against {more - 1}" for more in table["classes"]]),
@@ -152,10 +154,11 @@ def _tests(run: Run) -> Table:
     ]
     note = (
         "A small p favours the larger number. VLMR is the Vuong-Lo-Mendell-Rubin test, as Mplus computes it. "
-        + f"The bootstrap test drew up to {run.bootstrap:,} data sets. " * bool(run.bootstrap)
+        + f"The bootstrap test drew up to {run.bootstrap:,} data sets. "
+        * bool(run.bootstrap and table["bootstrap_p"].notna().any())
         + "The tests take the structure as given, and played no part in the choice. "
     )
-    return Table("class-tests", "Tests of the number of classes", shown, table, note + " ".join(table["note"].unique()))
+    return Table("class-tests", "Tests of the number of classes", shown, table, note + " ".join(notes))
 
 
 def independence(run: Run) -> Iterator[Block]:
