@@ -18,7 +18,7 @@ from trajmix.engine.linear import Triangle
 from trajmix.engine.observations import Observations
 
 MOST_WAVES = 120
-CACHED_CELLS = 20_000_000
+CACHED_CELLS = 1_000_000
 
 
 class Moments(NormalLayout):
@@ -52,7 +52,7 @@ class Moments(NormalLayout):
         self.edges = even_edges(subjects, int(np.clip(32 * subjects // len(first), 384, 4096)))
         self.footprint += 3 * max(self.patterns.size, len(first)) * waves * max(waves, self.columns)
         self.segments = cache(self._segments)
-        self.features = cache(self._features) if self.y.size * waves <= CACHED_CELLS else self._features
+        self.kept_features = cache(self._features)
 
     def begin(self, local: Array, owner: Index, want: Want) -> "MomentsPass":
         return MomentsPass(self, local, owner, want)
@@ -62,6 +62,11 @@ class Moments(NormalLayout):
         groups = range(np.searchsorted(self.bounds, start, "right") - 1, np.searchsorted(self.bounds, stop))
         inside = (self.bounds.clip(start, stop) - start).tolist()
         return [(group, slice(inside[group], inside[group + 1])) for group in groups]
+
+    def features(self, start: int, stop: int, quadratic: bool) -> Array:
+        """Products of y take r / 2 times its memory, so for a large data set they are made afresh."""
+        kept = not quadratic or self.y.size * self.waves <= CACHED_CELLS
+        return (self.kept_features if kept else self._features)(start, stop, quadratic)
 
     def _features(self, start: int, stop: int, quadratic: bool) -> Array:
         """(D, features, n): y, one, and if asked the products of y."""
