@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
+from trajmix.arguments import require_choice
 from trajmix.arrays import Array, Index
 from trajmix.data.columns import named_columns
 from trajmix.data.frames import quoted
@@ -24,7 +25,6 @@ from trajmix.inference.first_step import (
 )
 from trajmix.inference.later_step import Combine, LaterStep, Part, mixed, weighted
 from trajmix.inference.wald import require_level
-from trajmix.model.specification import require_choice
 
 if TYPE_CHECKING:
     from trajmix.model.fit import Fit

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from trajmix.arguments import require_count
 from trajmix.arrays import Array
 from trajmix.errors import TrajmixError
 from trajmix.inference.wald import require_level
 from trajmix.model.analysis import Analysis
 from trajmix.model.resampling import MAX_DRAWS, resampled_fits
-from trajmix.model.specification import require_count
 from trajmix.model.targets import Targets, curve_targets, parameter_targets
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from trajmix import families
+from trajmix.arguments import require_count, require_text
 from trajmix.data.formula import quote
 from trajmix.model.model import Model
-from trajmix.model.specification import require_count, require_text
 
 Formulas = str | Sequence[str]
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from trajmix.arguments import require_choice
 from trajmix.arrays import Array
 from trajmix.data.basis import INTERCEPT
 from trajmix.data.formula import columns_of, outcome_values, quote
@@ -20,7 +21,6 @@ from trajmix.model.analysis import Analysis
 from trajmix.model.auxiliary import METHODS, Subjects, require_settings, subject_table
 from trajmix.model.curves import as_times
 from trajmix.model.later_outcomes import KINDS, Given, Modelled, kind_of
-from trajmix.model.specification import require_choice
 from trajmix.model.terms import Terms
 
 if TYPE_CHECKING:

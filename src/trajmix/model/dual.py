@@ -7,6 +7,7 @@ from operator import le
 
 import numpy as np
 
+from trajmix.arguments import require_count
 from trajmix.arrays import Array, Index
 from trajmix.engine.search import Effort, Search, Solution
 from trajmix.errors import TrajmixError
@@ -15,7 +16,7 @@ from trajmix.model.fit import Fit
 from trajmix.model.mixture import curve_order
 from trajmix.model.multi import MultiTrajectory
 from trajmix.model.sample import Sample
-from trajmix.model.specification import Specification, require_count
+from trajmix.model.specification import Specification
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,14 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, Self
 
 from trajmix import families
+from trajmix.arguments import require_choice, require_text
 from trajmix.covariance import PATTERNS
 from trajmix.data.formula import columns_of, split_outcome
 from trajmix.data.panel import Needs
 from trajmix.errors import TrajmixError
 from trajmix.families.family import Family
 from trajmix.model.dropout import DROPOUT, RESPONSES
-from trajmix.model.specification import Specification, require_choice, require_text
+from trajmix.model.specification import Specification
 from trajmix.model.terms import as_category
 
 BY_CLASS = ("variance", "correlation", "random", "random_scale", "inflation")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from trajmix.arguments import require_count
 from trajmix.arrays import Array
 from trajmix.data.formula import columns_of, quote
 from trajmix.data.limits import MAX_ROWS, check_limit
@@ -30,6 +31,7 @@ UNDO: dict[str, Callable[[Array], Array]] = {
 
 
 def simulate(fit: "Fit", seed: int) -> pd.DataFrame:
+    require_count("seed", seed, 0)
     if TRUE_CLASS in fit.model.columns and fit.model.known_class != TRUE_CLASS:
         raise TrajmixError(f'Simulated data hold the classes in "{TRUE_CLASS}", so rename your column of that name.')
     sample, mixture = one_by_one(fit.sample), fit.mixture

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from trajmix.arguments import require_choice, require_count
 from trajmix.data.frames import counted
 from trajmix.data.write import PathLike, check_outputs, write_table, write_text
 from trajmix.errors import TrajmixError
 from trajmix.model.analysis import Analysis
 from trajmix.model.fit import Fit
-from trajmix.model.specification import require_choice, require_count
 from trajmix.model.tables import assignment_table
 from trajmix.report import describe, style
 from trajmix.report.blocks import Document, Section

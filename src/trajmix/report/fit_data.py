@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
+from trajmix.arguments import require_count
 from trajmix.arrays import Array
 from trajmix.data.segments import rows_of
 from trajmix.errors import TrajmixError
 from trajmix.model.curves import GRID, class_curves, default_times
 from trajmix.model.fit import Fit
-from trajmix.model.specification import require_count
 from trajmix.report.visits import NoVisits, Visits
 
 MOST_POINTS = 12_000  # in all of the individual lines

@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from trajmix.arguments import require_choice
 from trajmix.errors import TrajmixError
 from trajmix.model.fit import Fit
-from trajmix.model.specification import require_choice
 from trajmix.report import fit_data
 from trajmix.selection.selection import Selection
 

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from trajmix.model.specification import require_choice
+from trajmix.arguments import require_choice
 from trajmix.report import canvas, style
 from trajmix.report.canvas import Target
 from trajmix.report.paper_plots import PAPER_FIGURES

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from trajmix.arguments import require_count
 from trajmix.arrays import Array
 from trajmix.errors import TrajmixError
 from trajmix.model.fit import Fit
-from trajmix.model.specification import require_count
 from trajmix.selection.exploration import Key
 from trajmix.selection.lrt import bootstrap_test, lmr_test
 from trajmix.selection.rule import BIC

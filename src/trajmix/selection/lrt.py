@@ -7,6 +7,7 @@ from typing import Literal, get_args
 import numpy as np
 from pandas.util import hash_pandas_object
 
+from trajmix.arguments import require_choice, require_count
 from trajmix.arrays import Array, Index
 from trajmix.data.frames import counted
 from trajmix.data.limits import MAX_ROWS, check_limit
@@ -19,7 +20,6 @@ from trajmix.model.redraw import redrawn
 from trajmix.model.resampling import MAX_DRAWS, blocks_of, unless_failed
 from trajmix.model.residual_check import LEVEL, p_statement
 from trajmix.model.sample import Sample
-from trajmix.model.specification import require_choice, require_count
 from trajmix.parallel import Workers
 
 Variant = Literal["mplus", "vuong"]

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import exprel, ndtri
 
+from trajmix.arguments import require_count
 from trajmix.arrays import Array, Index
 from trajmix.data.limits import MAX_ROWS, check_limit
 from trajmix.data.segments import rows_of
@@ -15,7 +16,6 @@ from trajmix.inference.copula import Copula, learn_copula
 from trajmix.inference.visits import time_bins
 from trajmix.model.fit import Fit
 from trajmix.model.residual_check import as_number
-from trajmix.model.specification import require_count
 
 TIME_BINS = 20
 FEWEST_VALUES = 10  # for a margin to be smoothed

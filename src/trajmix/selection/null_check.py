@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from trajmix.arguments import require_count
 from trajmix.data.frames import counted
 from trajmix.errors import TrajmixError
-from trajmix.model.specification import require_count
 from trajmix.parallel import Failure, Workers
 from trajmix.selection.candidates import shared_panel
 from trajmix.selection.exploration import Exploration, Plan

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
+from trajmix.arguments import require_choice, require_count
 from trajmix.data.formula import columns_of
 from trajmix.engine.search import THOROUGH, Effort, Search
 from trajmix.errors import TrajmixError
@@ -15,7 +16,6 @@ from trajmix.model.constructors import polynomial
 from trajmix.model.fit import Fit
 from trajmix.model.model import Model
 from trajmix.model.sample import sample_on
-from trajmix.model.specification import require_choice, require_count
 from trajmix.selection.carry import carry
 from trajmix.selection.rule import CRITERIA
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from math import log
 from typing import NamedTuple, Self
 
+from trajmix.arguments import require_choice
 from trajmix.errors import TrajmixError
 from trajmix.inference.criteria import PENALTIES
-from trajmix.model.specification import require_choice
 
 CRITERIA = ("default", *PENALTIES, "icl")
 EASED = 3  # parameters of a further class that pay ABIC's charge: as many as a share, a level and a slope

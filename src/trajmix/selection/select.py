@@ -8,6 +8,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
+from trajmix.arguments import require_choice, require_count
 from trajmix.data.columns import long_columns
 from trajmix.data.formula import columns_of, outcome_values, quote, split_outcome
 from trajmix.data.frames import as_frame, matching_columns, quoted
@@ -18,7 +19,7 @@ from trajmix.families.family import Family
 from trajmix.inference.uncertainty import Errors
 from trajmix.model.model import Model
 from trajmix.model.sample import sample_on
-from trajmix.model.specification import Specification, require_choice, require_count
+from trajmix.model.specification import Specification
 from trajmix.parallel import Workers
 from trajmix.selection.candidates import Candidate, default_candidates, own_candidates, shared_panel
 from trajmix.selection.exploration import Exploration, Plan

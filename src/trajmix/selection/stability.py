@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from trajmix.arguments import require_count
 from trajmix.data.frames import counted
 from trajmix.engine.search import Effort
 from trajmix.errors import TrajmixError
 from trajmix.model.fit import Fit
 from trajmix.model.resampling import MAX_DRAWS, resampled_fits
-from trajmix.model.specification import require_count
 
 FRESH_STARTS = Effort(starts=20, finished=5)  # a refit that only began at the estimate would flatter it
 STABLE, DISSOLVED = 0.75, 0.5  # Jaccard similarities, after Hennig

@@ -15,11 +15,12 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from trajmix.arguments import require_count
 from trajmix.data.frames import quoted
 from trajmix.data.limits import check_limit
 from trajmix.errors import TrajmixError
 from trajmix.inference.criteria import PENALTIES
-from trajmix.model.specification import Specification, require_count
+from trajmix.model.specification import Specification
 from trajmix.study.faults import Faults, Section, unknown
 from trajmix.study.population import Draws, Population
 from trajmix.study.setting import Setting, read_setting

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, PositiveFloat
 
+from trajmix.arguments import require_count
 from trajmix.arrays import Array, Index
 from trajmix.data.codes import declare, suspect_codes
 from trajmix.data.formula import columns_of
@@ -26,7 +27,7 @@ from trajmix.model.mixture import Mixture
 from trajmix.model.model import Model
 from trajmix.model.response import Table
 from trajmix.model.simulation import TRUE_CLASS, as_column
-from trajmix.model.specification import Specification, require_count
+from trajmix.model.specification import Specification
 from trajmix.model.tables import shares
 from trajmix.study.cohort import WAVE, Cohort, require_sum_of_one
 from trajmix.study.faults import Faults, Section

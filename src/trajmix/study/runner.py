@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from trajmix.arguments import require_count
 from trajmix.data.frames import counted
 from trajmix.errors import TrajmixError
-from trajmix.model.specification import require_count
 from trajmix.parallel import Failure, Workers
 from trajmix.study.design import MAX_ANALYSES, Design, load
 from trajmix.study.replicates import Records, Task, run_task
