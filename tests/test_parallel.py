@@ -88,9 +88,9 @@ def test_a_bad_number_of_cores_is_refused(n_jobs):
         Workers(n_jobs)
 
 
-def test_a_team_keeps_its_worker_between_rounds_and_replaces_one_that_timed_out(monkeypatch):
+def test_a_team_keeps_its_worker_through_a_long_pause(monkeypatch):
     monkeypatch.setattr("trajmix.parallel.START_UP_SECONDS", 0)
-    monkeypatch.setattr("trajmix.parallel.ORPHAN_SECONDS", 0.5)
+    monkeypatch.setattr("trajmix.parallel.ORPHAN_SECONDS", 2)
 
     def process_after(seconds):
         time.sleep(seconds)
@@ -104,6 +104,5 @@ def test_a_team_keeps_its_worker_between_rounds_and_replaces_one_that_timed_out(
 
     with Workers(2).team(process_after) as run:
         first = workers(run)
-        time.sleep(1.5)
-        second = workers(run)
-    assert [type(process) for process in first | second] == [int, int]
+        time.sleep(3)
+        assert workers(run) == first

@@ -174,9 +174,9 @@ class _Crew:
             if (outcome := self.finished.get()) is not None:
                 return outcome
 
-    def _claim(self, *, wait: bool = False) -> tuple[int, Any] | None:
+    def _claim(self, patience: float = 0) -> tuple[int, Any] | None:
         with self.changed:
-            self.changed.wait_for(lambda: not wait or self.waiting or self.over.is_set())
+            self.changed.wait_for(lambda: self.waiting or self.over.is_set(), patience)
             return self.waiting.popleft() if self.waiting else None
 
     def _needs(self, rank: int) -> bool:
@@ -190,10 +190,11 @@ class _Crew:
         job = None
         try:
             if (process := self._start()) is not None:
-                while job := self._claim(wait=True):
-                    while not (answer := process.submit(_attempt_installed, job[1]).result()):
-                        process.submit(_install, self.packed).result()  # it was idle for long, and has been replaced
-                    self.finished.put((job[0], answer[0]))
+                while not self.over.is_set():
+                    if job := self._claim(patience=ORPHAN_SECONDS / 4):
+                        self.finished.put((job[0], process.submit(_attempt_installed, job[1]).result()))
+                    else:
+                        process.submit(int).result()  # a sign of life, so that it stays for the next round
         except Exception as error:  # most often it ran out of memory; the others do its share
             if self.over.is_set():
                 return
@@ -220,8 +221,8 @@ def _install(packed: bytes) -> None:
     _installed.append(pickle.loads(packed))
 
 
-def _attempt_installed(task: Any) -> list[Any]:
-    return [_attempt(function, task) for function in _installed]
+def _attempt_installed(task: Any) -> Any:
+    return _attempt(_installed[0], task)
 
 
 @contextmanager

@@ -29,19 +29,20 @@ def borrowed_threads(most: int = sys.maxsize) -> Iterator[int]:
     if _borrowed.get():
         yield _borrowed.get()
         return
-    blas = _blas(len(sys.modules))
-    token = _borrowed.set(min(most, max((pool.num_threads for pool in blas.lib_controllers), default=1)))
+    pools = _pools(len(sys.modules))
+    allowed = (pool.num_threads for pool in pools.lib_controllers if pool.user_api == "blas")
+    token = _borrowed.set(min(most, max(allowed, default=1)))
     try:
-        with blas.limit(limits=1):
+        with pools.limit(limits=1):
             yield _borrowed.get()
     finally:
         _borrowed.reset(token)
 
 
 @lru_cache(1)
-def _blas(modules: int) -> Any:
+def _pools(modules: int) -> Any:
     """Finding the libraries is slow, and only an import can add one."""
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController()
 
 
 def threaded(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:

@@ -178,7 +178,7 @@ def test_same_answer_on_workers_and_in_any_row_order(data, monkeypatch):
     alone = tm.select(data, n_jobs=1, **options).table
     real = parallel._attempt
     monkeypatch.setattr(parallel, "_attempt", lambda *call: real(*pickle.loads(pickle.dumps(call))))
-    monkeypatch.setattr(parallel._Crew, "_claim", lambda crew, wait=False: crew.waiting.pop() if crew.waiting else None)
+    monkeypatch.setattr(parallel._Crew, "_claim", lambda crew: crew.waiting.pop() if crew.waiting else None)
     pd.testing.assert_frame_equal(tm.select(data.sample(frac=1, random_state=0), n_jobs=1, **options).table, alone)
 
 

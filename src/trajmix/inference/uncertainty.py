@@ -115,9 +115,10 @@ class Curvature:
 
     @cached_property
     def _units(self) -> Array:
-        """(p,): how far each parameter can move before a subject notices. Tight, distant classes make it small."""
+        """(p,): shortens a step that would be over 1% of what a subject notices, as in tight, distant classes."""
         information = np.diag(self.likelihood(self.theta[None], self.owner, Want.INFORMATION).information[0])
-        return np.nan_to_num(information / self.likelihood.problem.weights_or_ones[0].sum()).clip(1, 1e12) ** -0.5
+        per_subject = np.nan_to_num(information / self.likelihood.problem.weights_or_ones[0].sum())
+        return (per_subject * (STEP / 0.01) ** 2).clip(1, 1e10) ** -0.5
 
     @cached_property
     def information(self) -> Array:
