@@ -185,7 +185,7 @@ class _Crew:
         return left > 0 and max(spent / max(1, self.total - left) * left, 2 * spent) > START_UP_SECONDS * rank**0.5
 
     def _serve(self, rank: int) -> None:
-        while not self.over.wait(0.2) and not self._needs(rank):
+        while not self.over.wait(0.05) and not self._needs(rank):
             pass
         job = None
         try:
