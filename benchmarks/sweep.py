@@ -68,7 +68,8 @@ def feature_tasks(data: pd.DataFrame, folder: Path) -> Iterator[Task]:
     data.to_csv(file := folder / "data.csv", index=False)
     fit.save(saved := folder / "model.json")
     fresh = partial(replace, fit)  # a copy without the cached results
-    sample = {"subjects": fit.n_subjects, "waves": 6, "covariates": {"age": {"values": [50, 60, 70]}}}
+    times = np.unique(data["time"]).tolist()
+    sample = {"subjects": fit.n_subjects, "times": times, "covariates": {"age": {"values": [50, 60, 70]}}}
     design = {"population": fit, "sample": sample, "analysis": {"classes": [3]}}
     yield from {
         "fit: Gaussian, AR(1) and random intercept": partial(model.fit, data, 3, starts=20),
