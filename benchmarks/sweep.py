@@ -1,6 +1,6 @@
 """Every family and feature at several sizes, ranked by cost per row, to show what to make faster next.
 
-Usage: python benchmarks/sweep.py [SUBJECTS ...] [--only NAME_PART ...]
+Usage: python benchmarks/sweep.py [SUBJECTS ...] [--only NAME_PART ...] [--skip NAME_PART ...]
 
 The cohort has three classes, six waves of which a fifth are missed, and a continuous covariate. Fits have 20 starts.
 Times are CPU seconds on one thread; a command's include starting Python. variants.py sweeps the Gaussian structures.
@@ -108,12 +108,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("subjects", nargs="*", type=int, default=[300, 3000, 300_000])
     parser.add_argument("--only", nargs="+", default=[""])
+    parser.add_argument("--skip", nargs="+", default=[])
     options, table = parser.parse_args(), {}
     for subjects in options.subjects:
         data = cohort(subjects, missed=0.2)[["id", "time", "y", "age", "group"]]
         with tempfile.TemporaryDirectory() as folder:
             for name, task in (*family_tasks(data), *feature_tasks(data, Path(folder))):
-                if any(part in name for part in options.only):
+                if any(part in name for part in options.only) and not any(part in name for part in options.skip):
                     table.setdefault(name, []).append(taken := seconds(task))
                     print(f"{subjects:,} {name}: {taken:.2f}", file=sys.stderr)
     sizes = " | ".join(f"{subjects:,}" for subjects in options.subjects)

@@ -14,7 +14,7 @@ from trajmix.engine.problem import Problem
 from trajmix.engine.tying import Tying
 from trajmix.threads import threaded
 
-TILE_CELLS = 40_000  # a tile's few arrays stay in cache
+TILE_CELLS = 100_000  # a tile's few arrays stay in cache
 BATCH_CELLS = 2_000_000  # the largest array outside the tiles
 SCORE_STEP = 1e-5
 

@@ -9,9 +9,8 @@ import numpy as np
 
 from trajmix.arrays import Array, Index, Mask
 from trajmix.engine.likelihood import Likelihood
-from trajmix.engine.optimise import Climbers
 from trajmix.engine.problem import Problem
-from trajmix.engine.starts import Cloud, Starts, one_class_starts
+from trajmix.engine.starts import Cloud, Starts, one_class_starts, released
 from trajmix.engine.tournament import SAME_OPTIMUM as SAME_OPTIMUM
 from trajmix.engine.tournament import Field, finish, play, screen
 from trajmix.engine.tournament import StartLog as StartLog
@@ -92,7 +91,10 @@ class Standing(NamedTuple):
     def finished_on(self, likelihood: Likelihood, count: int) -> "Standing":
         """Its best `count` optima, carried to a larger sample or a finer quadrature."""
         leaders = self.field.leading(count)
-        rows = Climbers.at(likelihood, self.field.rows.theta[leaders], self.field.rows.owner[leaders], rough=True)
+        rows = self.field.rows.take(leaders)
+        before = rows.sizes.sum(axis=1)
+        rows.loglik, rows.gradient, rows.sizes, _ = likelihood(rows.theta, rows.owner, rough=True)
+        rows.metric *= (before / rows.sizes.sum(axis=1))[:, None, None]  # what BFGS has learned still holds, to scale
         return Standing(finish(likelihood, rows), self.log, self.origin[leaders])
 
 
@@ -161,7 +163,7 @@ class Search:
     def _promote(self, level: int, classes: int, effort: Effort, below: Standing) -> Standing:
         """Finish a smaller sample's best optima on this one."""
         likelihood = self._likelihood(level, classes)
-        field, _, _ = standing = below.finished_on(likelihood, PROMOTED[level - 1])
+        field, _, _ = standing = self._released(likelihood, below.finished_on(likelihood, PROMOTED[level - 1]))
         if level > 1 or (smaller := self._smaller(level, classes, effort)) is None:
             return standing
         # A class that is too small or too faint for the first sample may show in this one.
@@ -171,6 +173,17 @@ class Search:
         grown, log = play(likelihood, starts, self._everyone, 2)
         new = np.flatnonzero(grown.merit > field.merit[field.leading(1)][grown.rows.owner] + SAME_OPTIMUM)
         return standing.joined(grown.take(new), log) if len(new) else standing
+
+    def _released(self, likelihood: Likelihood, standing: Standing) -> Standing:
+        """An optimum that lay on a boundary in a subsample gets a second run, from inside."""
+        leaders = standing.field.leading(1)
+        local = likelihood.tying.local(standing.field.rows.theta[leaders])
+        inside = released(self.problem, local)
+        if not len(moved := np.flatnonzero((inside != local).any(axis=(0, 2)))):
+            return standing
+        again = finish(likelihood, screen(likelihood, [Starts("given", inside[:, moved, None])], moved, 2).rows)
+        origin = np.append(standing.origin, standing.origin[leaders[moved]])
+        return Standing(Field.joined([standing.field, again]), standing.log, origin)
 
     def _refine(self, classes: int, standing: Standing) -> tuple[Standing, int | None, float]:
         """Finish the leaders with more quadrature nodes, until yet more would not change the log-likelihood."""

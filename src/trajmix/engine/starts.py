@@ -21,6 +21,7 @@ from trajmix.engine.tying import Sharing
 Kind = Literal["one class", "given", "subjects", "central", "k-means++", "outlier", "split", "swap", "nudge"]
 
 OUTLIER_SHARES = 0.02, 0.06, 0.15  # of the largest class
+NO_ROOT, FAR_OUT = 0.003, 5.0  # of a random effect's SD; of a log variance, log odds or other unbounded parameter
 FARTHEST_CURVE = 4.0  # a one-step estimate overshoots on a log or logit scale, so long ones are damped
 
 
@@ -42,6 +43,13 @@ def one_class_starts(problem: Problem, rng: np.random.Generator | None = None) -
     if rng is not None and max(len(term.density.parts) for term in problem.terms) > 2:
         local = local + _spread(problem) * rng.standard_normal((4, local.shape[-1])) * np.arange(4)[:, None] / 3
     return Starts("one class", local)
+
+
+def released(problem: Problem, local: Array) -> Array:
+    """`local` drawn back from any boundary. The gradient vanishes there, so more data could not pull it away."""
+    parts = [part for term in problem.terms for part in (*["curve"] * term.curve_size, *term.density.parts)]
+    is_root = np.array([*parts, *["prior"] * problem.membership.shape[1]]) == "random"
+    return np.where(is_root & (np.abs(local) < NO_ROOT), 0.1, local.clip(-FAR_OUT, FAR_OUT))
 
 
 class Cloud:
