@@ -16,6 +16,8 @@ import numpy as np
 from trajmix.arrays import Array, Index, Mask
 from trajmix.engine.observations import Observations
 
+LONG_BLOCK = 24_000  # array elements for one class and batch row
+
 
 class Want(IntEnum):
     SUBJECTS = 0  # each subject's whole log-density, and nothing else
@@ -118,3 +120,8 @@ def even_edges(subjects: int, block: int) -> Index:
     """Cuts into equal blocks of at most `block` subjects."""
     blocks = -(-subjects // block)
     return np.arange(blocks + 1) * subjects // blocks
+
+
+def block_edges(subjects: int, block: int, width: int) -> Index:
+    """As `even_edges`. A large data set only finishes a few starts, so it needs longer blocks to fill its tiles."""
+    return even_edges(subjects, max(block, min(subjects // 10, LONG_BLOCK // width)))

@@ -95,7 +95,7 @@ class Standing(NamedTuple):
         before = rows.sizes.sum(axis=1)
         rows.loglik, rows.gradient, rows.sizes, _ = likelihood(rows.theta, rows.owner, rough=True)
         rows.metric *= (before / rows.sizes.sum(axis=1))[:, None, None]  # what BFGS has learned still holds, to scale
-        return Standing(finish(likelihood, rows), self.log, self.origin[leaders])
+        return Standing(finish(likelihood, rows, promoted=True), self.log, self.origin[leaders])
 
 
 class Search:

@@ -65,17 +65,13 @@ class Field(NamedTuple):
     def shortfall(self) -> Array:
         """How far each row is behind the best of its data set."""
         merit = self.merit
-        return self._highest(merit)[self.rows.owner] - merit
+        return _highest(merit, self.rows.owner)[self.rows.owner] - merit
 
     @property
     def highest_stuck(self) -> Array:
         """(D,): the best log-likelihood among the rows that are stuck but have not collapsed."""
-        return self._highest(np.where(self.stuck & ~self.collapsed.any(axis=1), self.rows.loglik, -HANDICAP))
-
-    def _highest(self, values: Array) -> Array:
-        best = np.full(self.rows.owner.max() + 1, -np.inf)
-        np.maximum.at(best, self.rows.owner, values)
-        return best
+        regular = self.stuck & ~self.collapsed.any(axis=1)
+        return _highest(np.where(regular, self.rows.loglik, -HANDICAP), self.rows.owner)
 
     def take(self, rows: Index) -> "Field":
         return Field(self.rows.take(rows), self.collapsed[rows], self.stuck[rows])
@@ -92,6 +88,12 @@ class Field(NamedTuple):
         return order[np.arange(len(order)) - np.searchsorted(owner[order], owner[order]) < count]
 
 
+def _highest(values: Array, owner: Index) -> Array:
+    best = np.full(owner.max() + 1, -np.inf)
+    np.maximum.at(best, owner, values)
+    return best
+
+
 def screen(likelihood: Likelihood, starts: Sequence[Starts], data_sets: Index, steps: int = SCORING_STEPS) -> Field:
     """Rows run through the starts of the first data set, then those of the next."""
     local = np.concatenate([one.local for one in starts], axis=2)
@@ -99,9 +101,14 @@ def screen(likelihood: Likelihood, starts: Sequence[Starts], data_sets: Index, s
     return Field.judged(likelihood, score(likelihood, theta, data_sets.repeat(local.shape[2]), steps))
 
 
-def finish(likelihood: Likelihood, rows: Climbers) -> Field:
-    """Converge roughly, then exactly where it can matter. When a leader collapses, those behind it matter again."""
-    found = Field.judged(likelihood, _polish(likelihood, rows, ROUGH_TOLERANCE, LEG, rough=True))
+def finish(likelihood: Likelihood, rows: Climbers, *, promoted: bool = False) -> Field:
+    """Converge roughly, then exactly where it can matter. When a leader collapses, those behind it matter again.
+
+    Every row gets a first leg, unless it was `promoted` from an optimum on fewer subjects and is hopeless already.
+    """
+    hopeless = promoted and rows.promise < HOPELESS * (_highest(rows.loglik, rows.owner)[rows.owner] - rows.loglik)
+    first = np.where(hopeless, np.inf, ROUGH_TOLERANCE)
+    found = Field.judged(likelihood, _polish(likelihood, rows, first, LEG, rough=True))
     legs = np.full(len(rows.theta), (130 + 3 * rows.theta.shape[1]) // LEG)  # that each row has left
     exact = np.zeros(len(legs), bool)
     while True:

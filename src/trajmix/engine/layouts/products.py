@@ -12,9 +12,9 @@ import numpy as np
 
 from trajmix.arrays import Array, Index
 from trajmix.covariance.structure import Covariance
-from trajmix.engine.layout import Absorb, Derivatives, Tile, Want, accumulate, even_edges, owned, project
+from trajmix.engine.layout import Absorb, Derivatives, Tile, Want, accumulate, block_edges, owned, project
 from trajmix.engine.layouts.normal import LOG_TWO_PI, NormalLayout, NormalPass
-from trajmix.engine.layouts.steps import Steps
+from trajmix.engine.layouts.steps import Steps, StepSums
 from trajmix.engine.layouts.woodbury import Woodbury
 from trajmix.engine.linear import Triangle, inner, outer
 from trajmix.engine.observations import Observations
@@ -47,8 +47,8 @@ class Products(NormalLayout):
         self.steps, self.effects = cast(Steps, Steps.of(covariance, observations)), _effects(covariance)
         self.upper = Triangle(self.columns + 1)
         features = self.steps.matrices * len(self.upper)
-        self.edges = even_edges(len(observations.counts), 4096 if features < 30 else 512)
         self.width = max(1, self.effects)
+        self.edges = block_edges(len(observations.counts), 4096 if features < 30 else 512, self.width)
         self.footprint += 4 * features
         self.block = cache(self._block)
 
@@ -57,19 +57,21 @@ class Products(NormalLayout):
 
     def _block(self, start: int, stop: int) -> CrossProducts:
         observations, rows = self.observations, self.observations.rows(slice(start, stop))
-        (products, taken), y = self.steps.summing(slice(start, stop)), observations.y[:, rows]
-        columns = [*observations.curve.values[observations.curve.row[rows]].T[:, None], y]
+        sums, y = StepSums(self.steps, slice(start, stop)), observations.y[:, rows]
+        curve = observations.curve.values[observations.curve.row[rows]].T[:, None]
+        columns = [sums.arranged(column) for column in (*curve, y)]
         random = np.ones((self.effects, 1, y.shape[1]))
         random[: self.covariance.random.count, 0] = observations.random.values[observations.random.row[rows]].T
+        random = sums.arranged(random)
         entries, size = len(self.upper), self.steps.matrices * len(self.upper)
-        uu = np.ones((len(y), size + len(taken) + 1, stop - start))
+        uu = np.ones((len(y), size + self.steps.count + 1, stop - start))
         for entry, (first, second) in enumerate(zip(self.upper.row, self.upper.column, strict=True)):
-            uu[:, entry:size:entries] = products(columns[first], columns[second])
-        uu[:, size:-1] = taken
+            uu[:, entry:size:entries] = sums.products(columns[first], columns[second])
+        uu[:, size:-1] = sums.taken
         zu = np.empty((self.effects, len(y), self.steps.matrices * len(columns), stop - start))
         for index, column in enumerate(columns):
-            zu[:, :, index :: len(columns)] = products(random, column)
-        return CrossProducts(uu, zu, products(random, random[:, 0]))
+            zu[:, :, index :: len(columns)] = sums.products(random, column)
+        return CrossProducts(uu, zu, sums.products(random, random[:, 0]))
 
 
 def _effects(covariance: Covariance) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from trajmix.arrays import Array, Index
 from trajmix.data.segments import offsets_of, totals
-from trajmix.engine.layout import Absorb, Derivatives, Tile, Want, even_edges
+from trajmix.engine.layout import Absorb, Derivatives, Tile, Want, block_edges
 from trajmix.engine.observations import Observations
 from trajmix.engine.points import Points, Standardisation, Tally, transposed
 from trajmix.families.family import Pointwise
@@ -37,7 +37,7 @@ class Rows:
         """`load` is the number of values for each row."""
         self.standardisation = standardisation
         self.width = load * max(1, round(observations.counts.mean()))
-        self.edges = even_edges(len(observations.counts), max(1, BLOCK // self.width))
+        self.edges = block_edges(len(observations.counts), max(1, BLOCK // self.width), self.width)
         self.footprint = len(standardisation.origin) ** 2
 
         @cache

@@ -78,24 +78,30 @@ class Steps:
         products = np.concatenate([weight, -weight * phi, weight * phi * phi], axis=-1)
         return Weights(products, move.innovation, carried[..., :1], pull_serial)
 
-    def summing(self, subjects: slice) -> tuple[Callable[[Array, Array], Array], Index]:
-        """For a block: a function from two columns (..., its rows) to their products (..., matrices, n) through each
-        fixed matrix, and the number of times that each subject takes each step (steps, n)."""
-        rows, size = self.observations.rows(subjects), subjects.stop - subjects.start
-        cell = self.step[rows] * size + np.arange(size).repeat(self.observations.counts[subjects])
-        taken = np.bincount(cell, minlength=self.count * size)
-        now, offsets = cell.argsort(kind="stable"), offsets_of(taken)
-        before = now - 1  # a first visit has phi = 0, so what it is paired with does not matter
 
-        def products(first: Array, second: Array) -> Array:
-            terms = [first[..., now] * second[..., now]]
-            if self.serial:
-                across = first[..., now] * second[..., before] + first[..., before] * second[..., now]
-                terms += [across, first[..., before] * second[..., before]]
-            summed = totals(np.stack(terms, axis=-2), offsets)
-            return summed.reshape(*summed.shape[:-2], self.matrices, size)
+class StepSums:
+    """Products of columns through each fixed matrix, for a block of subjects."""
 
-        return products, taken.reshape(self.count, size)
+    def __init__(self, steps: Steps, subjects: slice) -> None:
+        observations, self.steps, self.size = steps.observations, steps, subjects.stop - subjects.start
+        subject = np.arange(self.size).repeat(observations.counts[subjects])
+        cell = steps.step[observations.rows(subjects)] * self.size + subject
+        taken, now = np.bincount(cell, minlength=steps.count * self.size), cell.argsort(kind="stable")
+        self.taken, self.offsets = taken.reshape(steps.count, self.size), offsets_of(taken)  # (steps, n) times each
+        # A first visit has phi = 0, so what it is paired with does not matter.
+        self.order = np.array([now, now - 1] if steps.serial else [now])
+
+    def arranged(self, column: Array) -> Array:
+        """From (..., rows) to (..., 1 or 2, rows) by step, with the visit before if errors are serial."""
+        return column.take(self.order, axis=-1)
+
+    def products(self, first: Array, second: Array) -> Array:
+        """(..., matrices, n), from two arranged columns."""
+        summed = totals(first * second, self.offsets)
+        if self.steps.serial:
+            across = totals(np.einsum("...ar,...ar->...r", first, second[..., ::-1, :]), self.offsets)
+            summed = np.insert(summed, 1, across, axis=-2)
+        return summed.reshape(*summed.shape[:-2], self.steps.matrices, self.size)
 
 
 def _number(covariance: Covariance, observations: Observations, rows: int) -> Index:

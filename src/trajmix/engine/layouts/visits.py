@@ -11,7 +11,7 @@ import numpy as np
 
 from trajmix.arrays import Array, Index
 from trajmix.covariance.structure import Covariance
-from trajmix.engine.layout import Absorb, Derivatives, Tile, Want, accumulate, even_edges, owned, project
+from trajmix.engine.layout import Absorb, Derivatives, Tile, Want, accumulate, block_edges, owned, project
 from trajmix.engine.layouts.noise import Noise, Patterned, Serial, Solver
 from trajmix.engine.layouts.normal import LOG_TWO_PI, NormalLayout, NormalPass
 from trajmix.engine.layouts.woodbury import Woodbury
@@ -45,7 +45,8 @@ class Visits(NormalLayout):
         super().__init__(covariance, observations, weights, shared)
         subjects, serial = len(observations.counts), covariance.pattern.markov
         self.noise: Noise = (Serial if serial else Patterned)(covariance, observations)
-        self.edges = np.union1d(even_edges(subjects, BLOCK_SUBJECTS), cuts_by_length(observations.counts) * serial)
+        edges = block_edges(subjects, BLOCK_SUBJECTS, self.noise.slots(slice(None)))
+        self.edges = np.union1d(edges, cuts_by_length(observations.counts) * serial)
         # A recursion's steps must each be wide enough to pay for themselves, even if the tile then leaves the cache.
         longest = 12 if covariance.nugget else np.inf
         self.width = int(min(np.ceil(observations.counts.mean()), longest)) * (1 if serial else 2)
