@@ -3,7 +3,7 @@
 Usage: python benchmarks/selection.py [GROUP ...] [--replicates N] [--only TEXT] [--exhaustive] [--keep FILE]
 
 The groups are paper300, paper750, null, other and weak. `--keep` appends each data set's outcome to a file; a later
-run reads it and fits only what is missing. `--exhaustive` fits every candidate, which shows what pruning loses.
+run reads it and fits only what is missing. `--exhaustive` also fits every candidate, to show what pruning loses.
 """
 
 import argparse
@@ -12,6 +12,7 @@ import time
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -107,15 +108,18 @@ def trial(group: str, name: str, replicate: int, exhaustive: bool) -> dict[str, 
     design = GROUPS[group][name]
     data = design.draw(np.random.default_rng([SEED, zlib.crc32(f"{group} {name}".encode()), replicate]))
     family, began = "bernoulli" if design.binary else "gaussian", time.process_time()
-    found = tm.select(data, outcome="y", id="id", time="time", family=family, exhaustive=exhaustive, n_jobs=1)
-    seconds = time.process_time() - began
-    if found.interrupted:
+    search = partial(tm.select, data, outcome="y", id="id", time="time", family=family, n_jobs=1)
+    found, seconds = search(), time.process_time() - began
+    full = search(exhaustive=True) if exhaustive else found
+    if found.interrupted or full.interrupted:
         raise KeyboardInterrupt
+    pruning = {"same fit": full.key == found.key, "same classes": full.key.classes == found.key.classes}
     classes = {"default": found.best, "BIC": found.by("bic"), "HQ": found.by("hq"), "LCTA": found.lcta}
     return {
         **{"group": group, "design": name, "replicate": replicate, "exhaustive": exhaustive},
         **{"true": len(design.sizes), "seconds": seconds, "model": found.describe(found.key)},
         **{rule: fit.classes for rule, fit in classes.items() if fit is not None},
+        **(pruning if exhaustive else {}),
     }
 
 
@@ -124,6 +128,7 @@ def report(trials: pd.DataFrame) -> None:
     for group, own in trials.groupby("group", sort=False):
         right = own[["default", "BIC", "HQ", "LCTA"]].eq(own["true"], axis=0).mul(100)
         right = right.assign(fewer=100 * (own["default"] < own["true"]), seconds=own["seconds"])
+        right = right.join(100 * own.filter(like="same").astype(float))
         by_design = right.groupby(own["design"], sort=False)
         table = by_design.mean().assign(error=by_design["default"].sem(), sets=by_design.size())
         error, sets = np.sqrt((table["error"] ** 2).sum()) / len(table), table["sets"].sum()

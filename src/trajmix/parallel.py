@@ -30,7 +30,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 Outcomes = Generator[tuple[int, Any], None, None]  # each task's position, with its result or `Failure`
 
-START_UP_SECONDS = 1.5  # of a worker process, most of it imports
+START_UP_SECONDS = 1.0  # of a worker process, most of it imports
 ORPHAN_SECONDS = 20  # after which the idle worker of a killed caller leaves
 
 _inside_task = ContextVar("inside_task", default=False)
@@ -86,13 +86,13 @@ class Workers:
             yield from run(tasks, label)
 
     @contextmanager
-    def team(self, function: Callable[[Any], Any]) -> Iterator[Callable[[Iterable[Any], str], Outcomes]]:
-        """For several rounds of tasks with one function: a `completed` whose workers stay between its calls."""
+    def team(
+        self, function: Callable[[Any], Any], expected: int = 0
+    ) -> Iterator[Callable[[Iterable[Any], str], Outcomes]]:
+        """For several rounds with about `expected` tasks in all: a `completed` whose workers stay between its calls."""
         nested = _inside_task.get()
-        local = self.scheduler is None or nested
-        with (
-            _Crew(function, 1 if nested else self.cores) if local else _cluster(function, self.scheduler) as outcomes_of
-        ):
+        local, cores = self.scheduler is None or nested, 1 if nested else self.cores
+        with _Crew(function, cores, expected) if local else _cluster(function, self.scheduler) as outcomes_of:
 
             def run(tasks: Iterable[Any], label: str) -> Outcomes:
                 outcomes = outcomes_of(listed := list(tasks))
@@ -131,8 +131,8 @@ def _attempt(function: Callable[[Task], Result], task: Task) -> Result | Failure
 class _Crew:
     """The calling process and its workers, who draw from one queue. A thread stands in for each worker."""
 
-    def __init__(self, function: Callable[[Any], Any], cores: int) -> None:
-        self.function, self.cores, self.hired = function, cores, 0
+    def __init__(self, function: Callable[[Any], Any], cores: int, expected: int) -> None:
+        self.function, self.cores, self.expected, self.hired = function, cores, expected, 0
         self.packed = cloudpickle.dumps(function) if cores > 1 else b""  # before running it fills its caches
         self.total, self.waiting = 0, deque[tuple[int, Any]]()
         self.finished: SimpleQueue[tuple[int, Any] | None] = SimpleQueue()  # None: a task has been handed back
@@ -182,7 +182,9 @@ class _Crew:
     def _needs(self, rank: int) -> bool:
         """Whether there is work left that, at the pace so far, should outlast the start-up of this worker."""
         spent, left = time.monotonic() - self.began, len(self.waiting)
-        return left > 0 and max(spent / max(1, self.total - left) * left, 2 * spent) > START_UP_SECONDS * rank**0.5
+        begun = max(1, self.total - left)
+        ahead = max(spent / begun * max(left, self.expected - begun), 2 * spent)
+        return left > 0 and ahead > START_UP_SECONDS * rank**0.5
 
     def _serve(self, rank: int) -> None:
         while not self.over.wait(0.05) and not self._needs(rank):

@@ -1,6 +1,7 @@
 """`tm.select` from end to end. benchmarks/selection.py measures how often it is right."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -131,6 +132,24 @@ def test_one_class_with_random_slopes():
     found = tm.select(data, outcome="y", curve="time", **NAMES, n_jobs=1)
     assert (found.best.classes, found.best.model.random) == (1, "1 + time")
     assert found.lcta.classes >= 4
+
+
+def test_pruning_keeps_a_winner_that_is_two_changes_from_the_leader():
+    teeth = pd.read_csv(Path(__file__).parents[1] / "reference" / "data" / "orthodont.csv")
+    pruned, full = (
+        tm.select(teeth, outcome="distance", curve="time", exhaustive=one, **NAMES) for one in (False, True)
+    )
+    assert pruned.key == full.key
+    assert len(pruned.models) < len(full.models)
+
+
+def test_random_slopes_with_serial_errors_and_noise_are_not_taken_for_classes():
+    rng, times = np.random.default_rng(0), np.arange(7.0)
+    covariance = 1 + 0.1 * np.outer(times, times) + 0.7 ** np.abs(times[:, None] - times) + 0.5 * np.eye(7)
+    y = rng.multivariate_normal(times, covariance, 3000)
+    data = pd.DataFrame({"id": np.arange(3000).repeat(7), "time": np.tile(times, 3000), "y": y.ravel()})
+    best = tm.select(data, outcome="y", curve="time", classes=[1, 2], by_class=(), **NAMES).best
+    assert (best.classes, best.model.structure) == (1, "random 1 + time, AR(1) with nugget")
 
 
 def test_goes_on_while_the_best_is_at_the_edge():

@@ -40,6 +40,7 @@ class Donation(NamedTuple):
 
 
 class Job(NamedTuple):
+    candidate: int
     model: Specification
     rule: Rule
     classes: tuple[int, ...]  # all of these are fitted

@@ -146,6 +146,7 @@ def _over_time(time: str, coverage: Coverage) -> Iterator[tuple[Settings, bool]]
         yield {"random": polynomial(time, 2)}, False
     if visits >= 6:
         yield {"random": "1", "nugget": True, **serial}, False
+        yield {"nugget": True, **slope, **serial}, False
     if 4 <= waves <= MOST_PATTERN_WAVES:
         yield {"correlation": "toeplitz"}, False
     if 3 <= waves <= MOST_PATTERN_WAVES and coverage.subjects >= SUBJECTS_PER_COVARIANCE * waves * (waves + 1) / 2:

@@ -15,6 +15,7 @@ from trajmix.selection.candidates import shared_panel
 from trajmix.selection.exploration import Exploration, Plan
 from trajmix.selection.null import OneClass
 from trajmix.selection.reasons import classes
+from trajmix.selection.walk import explore
 
 if TYPE_CHECKING:
     from trajmix.selection.selection import Selection
@@ -92,7 +93,7 @@ def null_check(selection: "Selection", draws: int, seed: int) -> NullCheck:
 
 def _repeat(plan: Plan, null: OneClass, seed: int) -> tuple[int, float, str]:
     exploration = Exploration(plan, shared_panel(null.draw(seed), [one.model for one in plan.candidates]))
-    exploration.run(Workers(n_jobs=1, progress=False))
+    explore(exploration, Workers(n_jobs=1, progress=False))
     return _verdict(exploration)
 
 

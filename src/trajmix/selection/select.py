@@ -26,6 +26,7 @@ from trajmix.selection.exploration import Exploration, Plan
 from trajmix.selection.rule import Rule
 from trajmix.selection.selection import Selection
 from trajmix.selection.suitability import Advice, advise
+from trajmix.selection.walk import explore
 
 
 def select(
@@ -84,7 +85,7 @@ def select(
         raise TrajmixError('With sampling weights or clusters, only the sandwich is valid. Use se="robust".')
     exploration = Exploration(Plan(tuple(candidates), counts, rule, seed, exhaustive), panel)
     try:
-        exploration.run(workers)
+        explore(exploration, workers)
     except KeyboardInterrupt:
         if exploration.best() is None:
             raise
