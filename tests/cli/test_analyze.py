@@ -81,15 +81,29 @@ def test_refusals_come_before_any_file(further, message, tmp_path, capsys):
 
 
 def test_a_refusal_after_the_search_does_not_lose_it(capsys):
-    late = ["--class-names", "a,b,c", "--distal-survival", "age,stage", "--no-subject-level"]
+    late = ["--class-names", "a,b,c", "--distal-survival", "age,stage", "--distal", "log(age)", "--no-subject-level"]
     assert main([*START, "--classes", "2", *late, "--out", "out"]) == 2
     errors, page = capsys.readouterr().err, html.unescape(Path("out/report.html").read_text(encoding="utf-8"))
     assert "2 classes but 3 names" in errors
     assert 'for id "' in errors
     assert "2 classes but 3 names" in page
-    assert "were not related to other variables" in page
+    assert 'The analysis of "age" was left out' in page
+    assert "log(age)" in page.partition("<h2")[2]
+    assert 'The analysis of "log(age)" was left out' not in page
     assert 'for id "' not in page
     assert Path("out/model.json").exists()
+
+
+def test_ctrl_c_in_a_check_keeps_the_search_and_the_checks_before_it(monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("trajmix.report.run.stability", interrupt)
+    checks = ["--bootstrap", "3", "--stability", "5", "--null-check", "5"]
+    assert main([*START, "--classes", "1-2", *checks, "--out", "out"]) == 130
+    page = Path("out/report.html").read_text(encoding="utf-8")
+    assert re.findall(r"interrupted before the (\w+) check", page)[:2] == ["stability", "null"]
+    assert pd.read_csv("out/tables/class-tests.csv")["bootstrap_p"].iloc[0] == 1 / 4
 
 
 def test_the_users_own_file_is_not_overwritten(capsys):

@@ -1,12 +1,13 @@
 """The options for what follows the classes, shared by the commands that fit a model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeVar
 
 from cyclopts import Group, Parameter
 
-from trajmix.cli.input import split_list
+from trajmix.cli.input import outcome_columns, split_list
 from trajmix.errors import TrajmixError
 
 if TYPE_CHECKING:
@@ -19,6 +20,11 @@ if TYPE_CHECKING:
 Fitted = TypeVar("Fitted", "Fit", "Pooled")
 
 AFTER = Group("After the classes", sort_key=5.5)
+
+
+class Step(NamedTuple):
+    name: str
+    run: "Callable[[], Analysis]"
 
 
 def _columns(metavar: str) -> Parameter:
@@ -75,7 +81,8 @@ class AfterOptions:
         outcomes = list(self.outcomes())
         if not outcomes and (self.adjust or self.distal_method):
             raise TrajmixError("--adjust and --distal-method apply to later outcomes. Name one with --distal.")
-        plain = [name for outcome, own in outcomes for name in (outcome, own.get("exposure"), own.get("event")) if name]
+        named = [(*outcome_columns(outcome), own.get("exposure"), own.get("event")) for outcome, own in outcomes]
+        plain = [name for names in named for name in names if name]
         terms = [name for text in (self.predictors, self.adjust) if text for name in columns_of(text)]
         return list(dict.fromkeys([*self._characteristics(), *plain, *terms]))
 
@@ -85,16 +92,20 @@ class AfterOptions:
             return fit
         return fit.relabel(names, order=order, reference=self.reference)
 
-    def results(self, fit: "Fit | Pooled", frame: "pd.DataFrame | None" = None) -> "list[Analysis]":
+    def analyses(self, fit: "Fit | Pooled", frame: "pd.DataFrame | None" = None) -> Iterator[Step]:
         """A pooled fit has its own data, and takes no `frame`."""
         source: Any = fit
-        data, found = () if frame is None else (frame,), []
+        data = () if frame is None else (frame,)
         if self.baseline:
-            found.append(source.baseline(self._characteristics(), *data))
+            yield Step(
+                "The table of baseline characteristics", partial(source.baseline, self._characteristics(), *data)
+            )
         if self.predictors:
-            found.append(source.predictors(self.predictors, *data, method=self.predictors_method, se=self.step_se))
+            own = {"method": self.predictors_method, "se": self.step_se}
+            yield Step("The analysis of predictors", partial(source.predictors, self.predictors, *data, **own))
         shared = {"adjust": self.adjust, "method": self.distal_method, "se": self.step_se}
-        return found + [source.distal(outcome, *data, **own, **shared) for outcome, own in self.outcomes()]
+        for outcome, options in self.outcomes():
+            yield Step(f'The analysis of "{outcome}"', partial(source.distal, outcome, *data, **options, **shared))
 
     def _characteristics(self) -> list[str]:
         return [name for text in self.baseline for name in split_list(text)]

@@ -13,8 +13,9 @@ from cyclopts import Group, Parameter
 
 from trajmix.cli.after import NOTHING_AFTER, AfterOptions
 from trajmix.cli.console import note, print_table, say
-from trajmix.cli.input import DATA, INFERRED, Input, split_list
+from trajmix.cli.input import DATA, INFERRED, Input, outcome_columns, split_list
 from trajmix.cli.options import PLAIN_MODEL, ModelOptions, Output, Search
+from trajmix.cli.spelling import as_options
 from trajmix.errors import TrajmixError
 
 if TYPE_CHECKING:
@@ -123,7 +124,9 @@ def analyze(
     """
     from trajmix.report.run import Origin
 
-    folder, measured = _checked(settings, out, [file]), _outcome_columns(outcome)
+    if "~" in outcome:
+        raise TrajmixError(f'--outcome takes a column, not the formula "{outcome}". Give the terms to --curve.')
+    folder, measured = _checked(settings, out, [file]), outcome_columns(outcome)
     columns = list(dict.fromkeys([*measured, *_curve_columns(settings), *options.columns(), *after.columns()]))
     columns = [name for name in columns if name not in (data.id_name, data.time_name)]
     model = {"outcome": outcome, "id": data.id_name, "time": data.time_name, **options.given()}
@@ -195,16 +198,19 @@ def _run(
             fit = after.relabel(fit)
         except TrajmixError as error:
             refused.append(Refusal("The classes' names, order and reference were not used.", str(error)))
-        try:
-            results = after.results(fit, frame)
-        except TrajmixError as error:
-            refused.append(Refusal("The classes were not related to other variables.", str(error)))
+        for step in after.analyses(fit, frame):
+            try:
+                results.append(step.run())
+            except TrajmixError as error:
+                refused.append(Refusal(f"{step.name} was left out.", str(error)))
     elif after != NOTHING_AFTER:
         notes = ["With one class there is nothing to name or to compare, so the options about classes were not used."]
     run = Run(fit, selection, results, origin=origin, notes=notes, refused=refused, **settings.for_report())
+    interrupted = selection.interrupted or not run.make_checks()
+    run = run.cut_short() if interrupted else run
     _print_summary(run)
     say(f"\nReport, with its tables and figures: {write_folder(run, folder)}")
-    if selection.interrupted:
+    if interrupted:
         raise KeyboardInterrupt
     if run.refusals:
         raise TrajmixError("\n".join([*map(" ".join, run.refusals), "The rest of the report was written."]))
@@ -230,7 +236,8 @@ def _print_summary(run: "Run") -> None:
     reasons = [run.safe(reason) for reason in run.selection.reasons if reason not in run.selection.warnings]
     for paragraphs in [headline(run), *class_lines(run)], reasons, [f"Warning: {text}" for text in run.warnings]:
         for paragraph in paragraphs:
-            say(textwrap.fill(paragraph, WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False))
+            text = as_options(paragraph)
+            say(textwrap.fill(text, WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False))
         if paragraphs:
             say()
     chosen = run.selection.exploration.plan.rule.criterion
@@ -240,18 +247,6 @@ def _print_summary(run: "Run") -> None:
     formats = {"loglik": ".1f", **criteria, "entropy": ".2f", "smallest": ".1%"}
     table = table[["classes", *formats]].assign(**{"": table["recommended"].map({True: "<", False: ""})})
     print_table(table, "The recommended model by number of classes", formats=formats)
-
-
-def _outcome_columns(outcome: str) -> Sequence[str]:
-    """A name may hold any character, so the outcome is a formula only if it calls a known transform."""
-    from trajmix.data.formula import columns_of
-
-    if "~" in outcome:
-        raise TrajmixError(f'--outcome takes a column, not the formula "{outcome}". Give the terms to --curve.')
-    try:
-        return (columns_of(outcome) if re.fullmatch(r"\w+\(.+\)", outcome) else ()) or [outcome]
-    except TrajmixError:
-        return [outcome]
 
 
 def _curve_columns(settings: Settings) -> list[str]:

@@ -15,6 +15,7 @@ from trajmix.cli.analyze import analyze, demo
 from trajmix.cli.console import note
 from trajmix.cli.fit import fit
 from trajmix.cli.predict import predict
+from trajmix.cli.spelling import as_options
 from trajmix.cli.study import study
 from trajmix.errors import TrajmixError
 
@@ -63,4 +64,4 @@ def _message(error: Exception) -> str:
         return "There is not enough memory. Use fewer rows or columns, or a machine with more."
     if isinstance(error, OSError) and error.filename:
         return f'"{error.filename}": {error.strerror}.'
-    return str(error)
+    return as_options(str(error))

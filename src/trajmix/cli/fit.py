@@ -1,5 +1,6 @@
 """`trajmix fit`: one model, one number of classes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,9 +12,11 @@ from trajmix.cli.after import AFTER, NOTHING_AFTER, AfterOptions, analysis_recor
 from trajmix.cli.console import print_json, say
 from trajmix.cli.input import INFERRED, Input
 from trajmix.cli.options import MODEL, PLAIN_MODEL, Design, ModelOptions, Output, Search
+from trajmix.cli.spelling import respelt
 from trajmix.errors import TrajmixError
 
 if TYPE_CHECKING:
+    from trajmix.model.analysis import Analysis
     from trajmix.model.fit import Fit
     from trajmix.model.imputation import Pooled
 
@@ -100,6 +103,7 @@ def fit(
     model = options.model(formula, id=data.id_name, time=data.time_name)
     columns = list(dict.fromkeys([*options.columns(formula), *after.columns()]))
     result: Fit | Pooled
+    steps: list[Callable[[], Analysis]] = []
     if pooling:
         from trajmix.model.imputation import fit_imputed
 
@@ -107,23 +111,24 @@ def fit(
         result = after.relabel(
             fit_imputed(model, sets, classes, imputation=imputation, seed=seed, starts=starts, se=se)
         )
-        record, analyses = partial(pooled_record, result), after.results(result)
+        record, frame = partial(pooled_record, result), None
     else:
         frame = data.read(file, columns, outcome=columns[0])
         result = after.relabel(model.fit(frame, classes=classes, seed=seed, starts=starts, se=se))
-        record, analyses = partial(fit_record, result), after.results(result, frame)
-        analyses += [result.contrasts()] if contrasts else []
-        analyses += [] if bootstrap is None else [result.bootstrap(bootstrap, seed=seed)]
+        record = partial(fit_record, result)
         if save is not None:
             result.save(save)
+        steps += [result.contrasts] if contrasts else []
+        steps += [] if bootstrap is None else [partial(result.bootstrap, bootstrap, seed=seed)]
+    if assignments is not None:  # before the analyses, so that a refusal among them does not cost the fit
+        write_table(assignment_table(result.posterior, result.assignments), assignments)
+    analyses = [step.run() for step in after.analyses(result, frame)] + [step() for step in steps]
     if tables is not None:
         write_workbook({"parameters": result.parameters} | sheets_of(analyses), tables)
-    if assignments is not None:
-        write_table(assignment_table(result.posterior, result.assignments), assignments)
     if json:
         print_json(record() | ({"analyses": list(map(analysis_record, analyses))} if analyses else {}))
     else:
-        say("\n\n".join(str(one.summary()) for one in (result, *analyses)))
+        say("\n\n".join(str(respelt(one.summary())) for one in (result, *analyses)))
 
 
 def _read_imputed(files: list[Path], imputation: str | None, data: Input, columns: list[str]) -> object:

@@ -1,5 +1,6 @@
 """The options that say how to read a file, shared by every command."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,8 +35,8 @@ class Input:
     times: Annotated[str | None, Signed] = None
     """The times of the wide columns (`0,3,10`), columns that hold them (`"age_*"`), or a time for each label
     (`pre=0,post=1`)."""
-    time_unit: Literal["seconds", "minutes", "hours", "days", "weeks", "months", "years"] = "days"
-    """Dates become time since each subject's first date, in this unit."""
+    time_unit: Literal["seconds", "minutes", "hours", "days", "weeks", "months", "years"] | None = None
+    """Dates become time since each subject's first date, in this unit: days, or a saved model's, unless given."""
     missing: Annotated[tuple[str, ...], Signed, Parameter(metavar="CODES", show_default=False)] = ()
     """Codes that mean missing, in every column (`-99,-999`) or in one (`sbp=999`). Repeatable."""
     keep: Annotated[tuple[str, ...], Signed, Parameter(metavar="CODES", show_default=False)] = ()
@@ -95,7 +96,7 @@ class Input:
             "keep": _codes(self.keep),
             "categorical": [name for text in self.categorical for name in split_list(text)],
             "duplicates": self.duplicates,
-            "time_unit": self.time_unit,
+            "time_unit": self.time_unit or "days",
             "date_order": self.date_order,
             "sheet": self.sheet,
             "names": self.names,
@@ -112,6 +113,16 @@ INFERRED = Input()
 def split_list(text: str) -> list[str]:
     """The items of a comma-separated list."""
     return [item.strip() for item in text.split(",") if item.strip()]
+
+
+def outcome_columns(outcome: str) -> Sequence[str]:
+    """A name may hold any character, so an outcome is a formula only if it calls a known transform."""
+    from trajmix.data.formula import columns_of
+
+    try:
+        return (columns_of(outcome) if re.fullmatch(r"\w+\(.+\)", outcome) else ()) or [outcome]
+    except TrajmixError:
+        return [outcome]
 
 
 def _columns(text: str) -> str | list[str]:

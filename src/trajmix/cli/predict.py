@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 from cyclopts import Parameter
 
@@ -86,6 +86,8 @@ def predict(
 
 def _read(fit: "Fit", file: Path, data: Input) -> "pd.DataFrame":
     """Under the model's own names, and with text kept as text where this file's few values look like numbers."""
+    from trajmix.data.columns import DATES_IN_NO_UNIT
+    from trajmix.data.times import UNIT
     from trajmix.model.saving import text_columns
 
     model, time = fit.model, fit.model.outcomes[0].time
@@ -96,8 +98,11 @@ def _read(fit: "Fit", file: Path, data: Input) -> "pd.DataFrame":
     columns = [name for name in dict.fromkeys(needed) if name not in (model.id, time)]
     text = tuple(name for name in text_columns(fit) if name in columns)
     data = replace(data, id=data.id or model.id, time=data.time or time, categorical=(*data.categorical, *text))
+    data = replace(data, time_unit=data.time_unit or cast(Any, fit.mixture.encoding.time_unit))
     # A column of known classes may or may not be there.
     frame = data.read(file, None if model.known_class else columns, outcome=model.outcomes[0].needs.outcome[0])
+    if UNIT in frame.attrs and data.time_unit is None:
+        raise TrajmixError(DATES_IN_NO_UNIT.format(data.time_name))
     return frame.rename(columns={data.id_name: model.id, data.time_name: time})
 
 

@@ -10,10 +10,15 @@ from trajmix.data.frames import Rows, as_frame, find_column
 from trajmix.data.ids import check_ids
 from trajmix.data.limits import check_size
 from trajmix.data.numbers import check_categories, holds_numbers, is_text, to_numbers
-from trajmix.data.times import TimeRules, to_time
+from trajmix.data.times import SECONDS, Clock, TimeRules, to_time
 from trajmix.errors import TrajmixError
 
-__all__ = ["as_frame", "find_column", "long_columns", "named_columns"]
+__all__ = ["as_frame", "find_column", "in_time_unit", "long_columns", "named_columns"]
+
+DATES_IN_NO_UNIT = (
+    '"{}" holds dates, but the model was fitted to numbers, whose unit it does not know. '
+    "Say which it was with --time-unit (time_unit= in tm.read)."
+)
 
 
 def long_columns(
@@ -32,13 +37,29 @@ def long_columns(
     ids = _column(frame, id)
     rows = Rows(frame.index, ids)
     given = {name: _column(frame, name) for name in names}
-    columns = {time: to_time(_column(frame, time), ids, TimeRules(), [])}
+    clock = to_time(_column(frame, time), ids, TimeRules(), [])
+    columns = {time: clock.values}
     columns |= {name: _values(column, name in numeric, rows) for name, column in given.items()}
     _check(ids, columns, frame, time)
     result = pd.DataFrame({id: ids.array, **columns})
     if KEPT in frame.attrs:
         result.attrs[KEPT] = frame.attrs[KEPT]
+    (clock if clock.unit else Clock.of(frame, clock.values)).mark(result)
     return result
+
+
+def in_time_unit(frame: pd.DataFrame, id: str, time: str, unit: str | None) -> pd.DataFrame:
+    """With any dates, or times that were read from dates, in a fitted model's `unit`."""
+    column = _column(frame, time)
+    clock = to_time(column, _column(frame, id), TimeRules(unit or "days"), [])
+    if clock.unit and not unit:
+        raise TrajmixError(DATES_IN_NO_UNIT.format(time))
+    clock = clock if clock.unit else Clock.of(frame, clock.values)
+    if unit is None or clock.unit is None:
+        return frame
+    converted = frame.copy(deep=False)
+    converted[column.name] = clock.values if clock.unit == unit else clock.values * SECONDS[clock.unit] / SECONDS[unit]
+    return converted
 
 
 def named_columns(data: object, *, id: str, used: Sequence[str], numeric: Sequence[str] = ()) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from trajmix.arrays import Array, Index, Mask
 from trajmix.data.limits import MAX_VISITS, check_limit
 from trajmix.data.segments import fingerprints, mixed, offsets_of, rows_of, totals
+from trajmix.data.times import Clock
 from trajmix.errors import TrajmixError
 
 FEW_VALUES = 200
@@ -42,6 +43,7 @@ class Panel:
     subjects: pd.DataFrame  # what is constant within a subject
     rows: tuple[Rows, ...]
     excluded: pd.Series  # the reason, by id
+    time_unit: str | None = None  # known only if times were dates or durations
 
     def shown(self, values: NDArray[Any], columns: pd.Index) -> pd.DataFrame:
         """(n, columns) as a frame indexed by id."""
@@ -82,7 +84,8 @@ def build_panel(
     )
     subjects = pd.DataFrame({name: values.take(order) for name, values in held.items()}, range(len(order)))
     excluded = pd.Series(reasons[~kept], ids[~kept], object, "reason")
-    return Panel(ids[order], order.argsort(), subjects, outcomes, excluded)
+    unit = Clock.of(frame, frame[needs[0].time].to_numpy()).unit
+    return Panel(ids[order], order.argsort(), subjects, outcomes, excluded, unit)
 
 
 def subject_rows(column: pd.Series, subject: Index, ids: pd.Index, problem: str) -> Index:

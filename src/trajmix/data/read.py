@@ -15,7 +15,7 @@ from trajmix.data.frames import Rows, find_column, loose
 from trajmix.data.ids import check_ids, number_subjects
 from trajmix.data.numbers import check_categories, holds_numbers, is_text, to_numbers
 from trajmix.data.source import Source, expand_names
-from trajmix.data.times import TimeRules, to_time
+from trajmix.data.times import TimeRules, convert_time
 from trajmix.data.wide import Block, Times, Wide, find_blocks, stack, time_blocks, with_subjects
 from trajmix.data.write import PathLike
 from trajmix.errors import TrajmixError
@@ -102,7 +102,7 @@ def read(
         table = _rename(table, columns)[list(dict.fromkeys(filter(None, [id, time, *columns])))]
     if id is not None and time is not None:
         labels = times if isinstance(times, Mapping) and not blocks else None
-        table[time] = to_time(table[time], table[id], TimeRules(time_unit, date_order, labels), notes)
+        convert_time(table, id, time, TimeRules(time_unit, date_order, labels), notes)
     _check(table, id, time, outcome, notes, strict=columns is not None or duplicates == "mean")  # a mean hides codes
     subject: Index | None
     if id is not None and time is not None:

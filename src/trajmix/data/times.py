@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ SECONDS |= {"months": 2629800, "years": 31557600}  # a year is 365.25 days, and 
 _UNIT_WORDS = {word: unit for unit in SECONDS for word in (unit, unit[:-1])}
 _UNIT_WORDS |= {"min": "minutes", "h": "hours", "hr": "hours", "d": "days", "w": "weeks", "wk": "weeks"}
 _UNIT_WORDS |= {"mo": "months", "y": "years", "yr": "years"}
+UNIT = "trajmix.time_unit"  # the key in DataFrame.attrs
 _BASELINE = {"baseline", "base", "bl"}
 # A hyphen that follows a letter joins ("visit-1"); any other is a minus sign ("Week -1").
 _LABEL = re.compile(r"(\D*?)((?:(?<![^\W_])-)?\d+(?:[.,]\d+)?)(\D*)")
@@ -38,9 +40,36 @@ class TimeRules:
             raise TrajmixError(f'The time unit "{self.unit}" is not one of {", ".join(SECONDS)}.')
         return np.timedelta64(SECONDS[_UNIT_WORDS[self.unit]], "s")
 
+    def clock(self, values: Array) -> "Clock":
+        return Clock(values, _UNIT_WORDS[self.unit])
 
-def to_time(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
-    """The column as float64. What was inferred on the way is added to `notes`."""
+
+class Clock(NamedTuple):
+    """A column of times as float64."""
+
+    values: Array
+    unit: str | None = None  # known only if they were dates or durations
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, values: Array) -> "Clock":
+        """With the unit that `mark` left on the frame, unless the latest time shows that the column has changed."""
+        unit, latest = frame.attrs.get(UNIT, (None, None))
+        return cls(values, unit if unit and np.fmax.reduce(values, initial=0) == latest else None)
+
+    def mark(self, frame: pd.DataFrame) -> None:
+        if self.unit is not None:
+            frame.attrs[UNIT] = self.unit, float(np.fmax.reduce(self.values, initial=0))
+
+
+def convert_time(frame: pd.DataFrame, id: str, time: str, rules: TimeRules, notes: list[str]) -> None:
+    """`to_time`, in place."""
+    clock = to_time(frame[time], frame[id], rules, notes)
+    frame[time] = clock.values
+    clock.mark(frame)
+
+
+def to_time(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Clock:
+    """What was inferred on the way is added to `notes`."""
     if holds_numbers(column) and rules.labels is None:
         return _from_numbers(column, ids, rules, notes)
     if column.dtype.kind == "M":
@@ -49,23 +78,23 @@ def to_time(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str
         )
     if column.dtype.kind == "m":
         notes.append(f'"{column.name}" holds durations, now in {rules.unit}.')
-        return column.astype("timedelta64[us]").to_numpy() / rules.step
+        return rules.clock(column.astype("timedelta64[us]").to_numpy() / rules.step)
     text = distinct_texts(column)
     if rules.labels is None:
         if looks_like_dates(text.head(100_000).dropna().drop_duplicates().astype("str")):
             return _since_baseline(parse_dates(text, rules.date_order, Rows(column.index, ids)), ids, rules, notes)
         if (spellings := Spellings(text)).marks() or spellings.meant_as_numbers():
             return _from_numbers(text, ids, rules, notes)
-    return _from_labels(text.astype("str"), _stated_order(column), rules, notes)
+    return Clock(_from_labels(text.astype("str"), _stated_order(column), rules, notes))
 
 
-def _from_numbers(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
+def _from_numbers(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Clock:
     values = to_numbers(column, Rows(column.index, ids))
     dates = numeric_dates(values, str(column.name), rules.date_order, Rows(column.index, ids))
-    return values if dates is None else _since_baseline(dates.rename(str(column.name)), ids, rules, notes)
+    return Clock(values) if dates is None else _since_baseline(dates.rename(str(column.name)), ids, rules, notes)
 
 
-def _since_baseline(dates: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Array:
+def _since_baseline(dates: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Clock:
     instants = dates.to_numpy("datetime64[us]")  # in UTC
     check_date_codes(instants, str(dates.name), Rows(ids.index, ids))
     subject = number_subjects(ids)
@@ -75,7 +104,7 @@ def _since_baseline(dates: pd.Series, ids: pd.Series, rules: TimeRules, notes: l
     np.fmin.at(baseline, subject, elapsed)
     notes.append(f'"{dates.name}" holds dates, now {rules.unit} since each subject\'s first date (see --time-unit).')
     elapsed -= baseline[subject]
-    return np.divide(elapsed, rules.step / np.timedelta64(1, "us"), out=elapsed)
+    return rules.clock(np.divide(elapsed, rules.step / np.timedelta64(1, "us"), out=elapsed))
 
 
 def _stated_order(column: pd.Series) -> list[str] | None:

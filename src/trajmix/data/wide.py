@@ -13,7 +13,7 @@ from trajmix.data.codes import KEPT, LABELLED
 from trajmix.data.frames import Rows, as_frame, find_column, loose, matching_columns, quoted, suggestion
 from trajmix.data.limits import check_size
 from trajmix.data.numbers import check_categories, holds_numbers, is_text
-from trajmix.data.times import TimeRules, describe_times, label_times, to_time
+from trajmix.data.times import TimeRules, convert_time, describe_times, label_times
 from trajmix.errors import TrajmixError
 
 # A block of columns is a pattern ("sbp_*"), a range ("sbp1:sbp6") or a list. Several can be named in a mapping.
@@ -75,7 +75,7 @@ def to_long(
     frame = frame.rename(columns={find_column(frame, subject): subject})
     blocks = find_blocks(frame, list(frame.columns.drop(subject)) if wide is None else wide, outcome)
     long = stack(frame, blocks, subject, time, times, [])
-    long[time] = to_time(long[time], long[subject], TimeRules(time_unit, date_order), [])
+    convert_time(long, subject, time, TimeRules(time_unit, date_order), [])
     return long.reset_index(drop=True)
 
 

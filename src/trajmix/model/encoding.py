@@ -51,6 +51,7 @@ class Encoding:
     responses: tuple[Response, ...]
     membership: Terms
     known: tuple[Level, ...] = ()  # the labels of the classes that `known_class` names
+    time_unit: str | None = None  # if times were dates or durations
 
     @classmethod
     def learn(cls, model: "Specification", panel: Panel, copies: Array | None = None) -> tuple["Encoding", Problem]:
@@ -60,7 +61,7 @@ class Encoding:
         ]
         membership, design = Terms.learn(model.membership, panel.subjects, "membership", copies=copies)
         labels, known = ((), None) if model.known_class is None else known_classes(panel.subjects[model.known_class])
-        encoding = cls(model, tuple(response for response, _ in learned), membership, labels)
+        encoding = cls(model, tuple(response for response, _ in learned), membership, labels, panel.time_unit)
         observations = tuple(rows for _, rows in learned)
         return encoding, Problem(encoding.terms, observations, design.values[design.row], known=known)
 

@@ -182,9 +182,9 @@ class Model(Specification):
             words.append(PATTERNS[self.correlation].title + " with nugget" * self.nugget)
         if self.variance == "by_time":
             words.append("variance by wave")
-        if self.by_class:
+        if freed := [part for part in self.by_class if (part, self.correlation) != ("correlation", "independent")]:
             names = {"random": "random effects", "random_scale": "random-effect scale"}
-            words.append(f"{' and '.join(names.get(part, part) for part in self.by_class)} by class")
+            words.append(f"{' and '.join(names.get(part, part) for part in freed)} by class")
         return ", ".join(words)
 
     @property

@@ -8,6 +8,7 @@ import pandas as pd
 
 from trajmix.arrays import Mask
 from trajmix.data.codes import with_ranges
+from trajmix.data.columns import in_time_unit
 from trajmix.data.frames import as_frame
 from trajmix.data.panel import Panel
 from trajmix.engine.problem import Problem
@@ -36,9 +37,10 @@ def value_ranges(fit: "Fit") -> Ranges:
 
 
 def new_frame(fit: "Fit", data: object) -> pd.DataFrame:
-    """Among one subject's few values, a real 99 or -8 would look like a code for missing."""
+    """In the fit's unit of time, and with its ranges: among one subject's values, a real 99 would look like a code."""
     first = fit.model.outcomes[0]
-    return with_ranges(as_frame(data, id=first.id, time=first.time, outcome=first.needs.outcome[0]), fit.ranges)
+    frame = as_frame(data, id=first.id, time=first.time, outcome=first.needs.outcome[0])
+    return with_ranges(in_time_unit(frame, first.id, first.time, fit.mixture.encoding.time_unit), fit.ranges)
 
 
 def extrapolated(fit: "Fit", panel: Panel, problem: Problem) -> list[Hashable]:

@@ -63,6 +63,8 @@ def _lines(fit: "Fit") -> Iterator[str]:
     for response in fit.mixture.encoding.responses:
         if (event := event_of(response)) is not None:
             yield f'The event is {response.shape.model.outcome} = "{event}"'
+    if unit := fit.mixture.encoding.time_unit:
+        yield f'"{fit.model.outcomes[0].time}" is in {unit}'
     yield f"{counted(fit.n_subjects, 'subject')}, {counted(fit.n_observations, 'observation')}"
     yield from fit.omissions()
     yield f"Log-likelihood {fit.loglik:.3f} with {counted(fit.n_parameters, 'parameter')}"

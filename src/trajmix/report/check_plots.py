@@ -30,7 +30,7 @@ def residuals(fit: Fit, ax: Target = None, *, outcome: str | None = None) -> Axe
         ax.vlines(time, own["residual"] - 2 * own["se"], own["residual"] + 2 * own["se"], look.color, linewidth=1)
         ax.plot(time, own["residual"], **look.points, markersize=4.5)
     canvas.time_axis(ax, visits)
-    canvas.label_edges([ax], visits.model.time, "Observed minus fitted")
+    canvas.label_edges([ax], visits.time_label, "Observed minus fitted")
     canvas.class_legend([ax], fit)
     return ax
 
@@ -95,7 +95,7 @@ def attrition(fit: Fit, ax: Target = None, *, outcome: str | None = None) -> Axe
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(axis="y")
     canvas.time_axis(ax, visits)
-    canvas.label_edges([ax], visits.model.time, "Seen then or later")
+    canvas.label_edges([ax], visits.time_label, "Seen then or later")
     canvas.class_legend([ax], fit)
     return ax
 
@@ -122,7 +122,7 @@ def correlation(fit: Fit, ax: Target = None, *, outcome: str | None = None, by_c
     )
     irregular = fit.check_covariance().irregular
     ax.xaxis.set_major_locator(MaxNLocator(8, steps=[1, 2, 5, 10], integer=not irregular, min_n_ticks=1))
-    apart = f"Gap in {visits.model.time}" if irregular else "Waves apart"
+    apart = f"Gap in {visits.time_label}" if irregular else "Waves apart"
     canvas.label_edges([ax], apart, "Correlation within class")
     if by_class:
         canvas.class_legend([ax], fit)

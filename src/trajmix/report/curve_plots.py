@@ -45,7 +45,7 @@ def trajectories(
         if key is not None:
             own.set_title(style.literal(f"{visits.name} = {key}", 24))
     for own, (visits, key) in zip(axes, wanted, strict=True):
-        canvas.label_edges([own], visits.model.time, scale_name(visits, key))
+        canvas.label_edges([own], visits.time_label, scale_name(visits, key))
     canvas.class_legend(axes, fit)
     return canvas.one_or_all(axes)
 
@@ -117,7 +117,7 @@ def individuals(fit: Fit, ax: Target = None, *, outcome: str | None = None, most
         title = class_name(label) if fit.classes > 1 else "All subjects"
         own.set_title(f"{style.literal(title, 22)}\n{shown:,} of {sizes[place]:,} shown", fontsize=10)
         canvas.time_axis(own, visits, small=len(axes) > 1)
-    canvas.label_edges(axes, visits.model.time, visits.event)
+    canvas.label_edges(axes, visits.time_label, visits.event)
     return canvas.one_or_all(axes)
 
 

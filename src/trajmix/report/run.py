@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from trajmix.selection.stability import Stability, stability
 
 _ONE_SUBJECT = re.compile(r'\bid "')  # only errors say this, and they quote the subject's values too
 _SOME_SUBJECTS = re.compile(r'(subjects?) \(".*"(?: and [\d,]+ more)?\)', re.DOTALL)  # greedy: an id may hold anything
+_CHECKS = {"bootstrap": "tests", "stability": "resampled", "null_check": "null"}  # where each option's result is kept
 WITHHELD = "The reason is left out, as it names a subject."
 
 
@@ -103,6 +104,24 @@ class Run:
             return self.selection.null_check(self.null_check, seed=self.seed)
         except TrajmixError as error:
             return Refusal("The null check gave no result.", str(error))
+
+    def make_checks(self) -> bool:
+        """Make the slower checks now, and say whether they finished before any Ctrl-C."""
+        try:
+            for result in _CHECKS.values():
+                getattr(self, result)
+        except KeyboardInterrupt:
+            return False
+        return True
+
+    def cut_short(self) -> "Run":
+        """With only those of the slower checks that have been made."""
+        made = {result: vars(self)[result] for result in _CHECKS.values() if result in vars(self)}
+        dropped: dict[str, Any] = {name: 0 for name, one in _CHECKS.items() if getattr(self, name) and one not in made}
+        notes = [f"The run was interrupted before the {name.removesuffix('_check')} check." for name in dropped]
+        other = replace(self, notes=[*self.notes, *notes], **dropped)
+        vars(other).update(made)
+        return other
 
     @property
     def refusals(self) -> list[Refusal]:

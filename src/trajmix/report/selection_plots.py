@@ -73,7 +73,7 @@ def solutions(fits: Solutions, ax: Target = None, *, best: Fit | None = None, ou
         if visits.is_probability and None in visits.observed:
             canvas.probability_axis(own, table[["estimate"]])
         _label_ends(own, labels)
-    canvas.label_edges(axes, visits.model.time, scale_name(visits) if None in visits.observed else "Mean category")
+    canvas.label_edges(axes, visits.time_label, scale_name(visits) if None in visits.observed else "Mean category")
     return canvas.one_or_all(axes)
 
 

@@ -85,6 +85,7 @@ def write_word(tables: Sequence[Table], path: Path) -> None:
     import docx
     from docx.enum.section import WD_ORIENT
     from docx.enum.text import WD_ALIGN_PARAGRAPH
+    from docx.oxml import OxmlElement
     from docx.shared import Cm, Pt
 
     document = docx.Document()
@@ -98,6 +99,7 @@ def write_word(tables: Sequence[Table], path: Path) -> None:
         ).paragraph_format.keep_with_next = True
         rows = [[column.heading for column in table.columns], *table.rows]
         grid = document.add_table(len(rows), len(table.columns), "Table Grid")
+        grid.rows[0]._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))  # repeated on every page
         for place, (row, texts) in enumerate(zip(grid.rows, rows, strict=True), -1):
             for cell, column, text in zip(row.cells, table.columns, texts, strict=True):
                 paragraph = cell.paragraphs[0]

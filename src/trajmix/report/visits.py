@@ -47,6 +47,11 @@ class Visits:
         return [kind(fit, number) for number, name in enumerate(names) if outcome is None or unquoted(outcome) == name]
 
     @property
+    def time_label(self) -> str:
+        unit = self.fit.mixture.encoding.time_unit
+        return self.model.time if unit is None else f"{self.model.time} ({unit})"
+
+    @property
     def response(self) -> Response:
         return self.fit.mixture.encoding.responses[self.number]
 

@@ -47,7 +47,7 @@ def checklist(run: Run) -> Iterator[Block]:
 def _data(run: Run) -> Iterator[Item]:
     first, complete = run.outcomes[0], all(map(data.is_complete, run.outcomes))
     when, time = describe.time_form(first), first.rows.time
-    scale = f"The column {first.model.time}, from {when(time.min())} to {when(time.max())}."
+    scale = f"The column {first.time_label}, from {when(time.min())} to {when(time.max())}."
     yield Item("1", "Time scale", scale, "State its unit and its origin.")
     if not first.response.shape.schedule.waves:
         yield Item("2", "Timing within waves", "There are no waves: each visit enters at its own time.")
