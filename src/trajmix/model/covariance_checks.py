@@ -122,7 +122,7 @@ def require_spread(shape: Shape, covariance: Covariance, observations: Observati
 def require_identified(shape: Shape, covariance: Covariance, observations: Observations) -> None:
     if not (culprits := confounded(covariance, observations)):
         return
-    correlation = f'the correlation of correlation="{shape.model.correlation}"'
+    correlation = f'correlation="{shape.model.correlation}"'
     sources = ["the residual variance"] * covariance.variances + [correlation] * covariance.pattern.size
     sources += ["the nugget"] * covariance.nugget + [f'random="{shape.model.random}"'] * len(covariance.random.parts)
     names = list(dict.fromkeys(sources[index] for index in culprits))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 
 from trajmix.report.blocks import WRAPPING, Table
@@ -30,6 +31,7 @@ _PREAMBLE = r"""\documentclass{article}
 \begin{document}"""
 _PROSE_SHARE = 0.92  # of the line, less the columns that do not wrap
 _CHARACTER = 0.0068  # of the line
+_CELL_MARGINS, _LINE_CM = 0.02, 25.7  # in Word
 
 
 def latex_text(text: str) -> str:
@@ -66,17 +68,22 @@ def _latex_table(table: Table) -> str:
     )
 
 
-def _alignment(table: Table) -> str:
+def _line_shares(table: Table) -> list[float]:
     """Columns of prose share the width that the others leave, but take no more than they need."""
     widths = [2 + max(map(len, [column.heading, *column.cells])) for column in table.columns]
-    prose = [width for width, column in zip(widths, table.columns, strict=True) if column.role in WRAPPING]
-    left = max(0.15, _PROSE_SHARE - _CHARACTER * (sum(widths) - sum(prose)))
-    scale = min(_CHARACTER, left / max(sum(prose), 1))
+    wraps = [column.role in WRAPPING for column in table.columns]
+    prose = sum(compress(widths, wraps))
+    left = max(0.15, _PROSE_SHARE - _CHARACTER * (sum(widths) - prose))
+    scale = min(_CHARACTER, left / max(prose, 1))
+    return [width * (scale if wrap else _CHARACTER) for width, wrap in zip(widths, wraps, strict=True)]
+
+
+def _alignment(table: Table) -> str:
     return "".join(
-        rf">{{\raggedright\arraybackslash}}p{{{scale * width:.2f}\linewidth}}"
+        rf">{{\raggedright\arraybackslash}}p{{{share:.2f}\linewidth}}"
         if column.role in WRAPPING
         else "rl"[column.role == "name"]
-        for width, column in zip(widths, table.columns, strict=True)
+        for share, column in zip(_line_shares(table), table.columns, strict=True)
     )
 
 
@@ -99,10 +106,14 @@ def write_word(tables: Sequence[Table], path: Path) -> None:
         ).paragraph_format.keep_with_next = True
         rows = [[column.heading for column in table.columns], *table.rows]
         grid = document.add_table(len(rows), len(table.columns), "Table Grid")
+        shares = [share + _CELL_MARGINS for share in _line_shares(table)]
+        widths = [Cm(_LINE_CM * share / max(1, sum(shares))) for share in shares]
+        for own, width in zip(grid.columns, widths, strict=True):
+            own.width = width
         grid.rows[0]._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))  # repeated on every page
         for place, (row, texts) in enumerate(zip(grid.rows, rows, strict=True), -1):
-            for cell, column, text in zip(row.cells, table.columns, texts, strict=True):
-                paragraph = cell.paragraphs[0]
+            for cell, column, text, width in zip(row.cells, table.columns, texts, widths, strict=True):
+                cell.width, paragraph = width, cell.paragraphs[0]  # Word goes by the cells, others by the columns
                 run = paragraph.add_run(printable(text))
                 if place < 0 or place in table.marked:
                     run.bold = True
