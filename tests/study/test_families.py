@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import statsmodels.api as sm
 from scipy.special import expit
 
 import trajmix as tm
@@ -76,3 +77,40 @@ def test_a_fitted_model_may_include_dropout():
     bias = run(design, replicates=2, n_jobs=1).bias.set_index("term")
     assert expit(bias.loc["dropout: Intercept", "mean"]).tolist() == pytest.approx([0.1, 0.4], abs=0.03)
     assert bias.loc["Intercept", "truth"].tolist() == pytest.approx([0, 4], abs=1e-6)
+
+
+LEAVING = {"coefficients": [0, 4], "sd": 1, "dropout": {"coefficients": [[-2, 0.8], [-3, 0.4]]}}
+
+
+@pytest.mark.parametrize("refitted", [False, True])
+def test_dropout_follows_the_previous_outcome_of_the_population(refitted):
+    model = tm.Model("y ~ 1", id="id", time="time", dropout="1 + previous")
+    data = tm.Population(model, **LEAVING).simulate(40_000, waves=4)
+    if refitted:
+        data = tm.Population(model.fit(data, 2, starts=4)).simulate(40_000, waves=4, seed=1)
+    data["left"] = data.groupby("id")["y"].shift(-1).isna()
+    assert not (data["y"].isna() & ~data["left"]).any()
+    for (_, own), truth in zip(
+        data[data["time"] < 3].dropna().groupby("true_class"), [[-2, 0.8], [-3, 0.4]], strict=True
+    ):
+        logit = sm.Logit(own["left"], sm.add_constant(own["y"])).fit(disp=0)
+        assert (np.abs(logit.params - truth) < 4 * np.sqrt(1 + refitted) * logit.bse).all()
+
+
+def test_a_hazard_is_held_against_the_truth_only_if_it_has_the_same_terms():
+    design = {
+        "population": {"formula": "y ~ 1", "dropout": "1 + previous", "parameters": LEAVING},
+        "sample": {"subjects": 400, "waves": 4},
+        "models": {"same": {"dropout": "1 + previous"}, "constant": {"dropout": "1"}, "none": {}},
+        "analysis": {"classes": [2], "starts": 5},
+    }
+    bias = run(design, replicates=2, n_jobs=1).bias.groupby(["model", "term"])["truth"].agg(list)
+    assert bias["same", "dropout: previous"] == pytest.approx([0.8, 0.4])
+    assert np.isnan(bias["constant", "dropout: Intercept"]).all()
+    assert bias["none", "Intercept"] == pytest.approx([0, 4], abs=1e-6)
+
+
+def test_a_missing_hazard_is_asked_for_by_name():
+    population = tm.Population(tm.Model("y ~ 1", id="id", time="time", dropout="1"), coefficients=[0, 4], sd=1)
+    with pytest.raises(tm.TrajmixError, match=r"parameters\.dropout: No value"):
+        population.simulate(10, waves=4)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from trajmix.arrays import Array, Index
+from trajmix.arrays import Array, Index, Mask
 from trajmix.data.panel import Rows
 from trajmix.data.segments import offsets_of, rows_of
 from trajmix.engine.observations import Observations
@@ -44,21 +44,30 @@ def _until_dropout(
     index, frame = frame.index, frame.reset_index(drop=True)
     planned = unobserved(outcome, frame, np.bincount(subject, minlength=len(rows.counts)))
     y = outcome.density.draw(planned, local[0], classes, rng)
-    values, model, final = (
-        pd.Series(outcome.decode(y[0], planned)),
-        outcome.shape.model,
-        outcome.shape.schedule.waves[-1],
-    )
-    exposed, leaves = at_risk(model, frame, values, planned.counts, final), np.zeros(len(frame))
-    risks = unobserved(hazard, exposed.frame, exposed.counts)
-    leaves[exposed.frame.index] = hazard.density.draw(risks, local[1], classes, rng)[0]
-    before = leaves.cumsum() - leaves
-    kept = before == before[planned.offsets[subject]]
+    model, values = outcome.shape.model, pd.Series(outcome.decode(y[0], planned))
+    final = outcome.shape.schedule.waves[-1]
+    last = departures(hazard, at_risk(model, frame, values, planned.counts, final), local[1], classes, rng)
+    kept = until(last, frame.index, subject)
     counts = np.bincount(subject[kept], minlength=len(rows.counts))
     exposed = at_risk(model, frame[kept], values[kept], counts, final)
     seen = replace(unobserved(outcome, frame[kept], counts), y=y[:, kept])
-    risks = replace(unobserved(hazard, exposed.frame, exposed.counts), y=leaves[None, exposed.frame.index])
+    risks = replace(
+        unobserved(hazard, exposed.frame, exposed.counts), y=exposed.frame.index.isin(last)[None].astype(float)
+    )
     return frame[kept].set_axis(index[kept]), [seen, risks]
+
+
+def departures(hazard: Response, exposed: Rows, local: Array, classes: Index, rng: np.random.Generator) -> pd.Index:
+    """The visits, by their index, after which the hazard (K, size) strikes."""
+    events = hazard.density.draw(unobserved(hazard, exposed.frame, exposed.counts), local, classes, rng)[0]
+    return exposed.frame.index[events > 0]
+
+
+def until(last: pd.Index, visits: pd.Index, subject: Index) -> Mask:
+    """Whether each of the `visits` comes no later than the first of its subject's that is among the `last`."""
+    leaves = visits.isin(last)
+    before = leaves.cumsum() - leaves
+    return np.asarray(before == before[np.searchsorted(subject, subject)])
 
 
 def _completed(shape: Shape, rows: Rows) -> tuple[pd.DataFrame, Index]:

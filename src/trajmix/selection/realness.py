@@ -144,7 +144,8 @@ def _compare(fit: Fit, number: int, subjects: Index, members: Array) -> tuple[Ma
     response, rows = fit.mixture.encoding.responses[number], fit.sample.problem.observations[number].take(subjects)
     means = response.means(fit.mixture.local(fit.mixture.theta[None])[number], rows, marginal=True)
     curves = as_number({key: mean.value[:, 0] for key, mean in means.items()})
-    scales = [curves, *(mean.scale.forward(mean.value[:, 0]) for mean in means.values() if len(means) == 1)]
+    with np.errstate(all="ignore"):  # a probability or a rate may be on its boundary
+        scales = [curves, *(mean.scale.forward(mean.value[:, 0]) for mean in means.values() if len(means) == 1)]
     parallel = np.any([_shift_share(one) >= PARALLEL for one in scales], axis=0)
     own_levels = totals(as_number(response.observed(rows)) - curves, rows.offsets) / rows.counts.clip(1)
     spread, level = np.sqrt(np.average(own_levels**2, axis=1, weights=members)), curves.mean(axis=1)

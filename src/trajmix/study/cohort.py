@@ -81,11 +81,6 @@ class Cohort(Section):
     def rows(self) -> int:
         return self.subjects * len(self.schedule)
 
-    @property
-    def is_regular(self) -> bool:
-        """Whether every data set has the same visits and covariates, so that they can be fitted as a batch."""
-        return not (self.jitter or self.missed or np.any(self.dropout) or self.covariates)
-
     def resized(self, subjects: int) -> Self:
         return self.model_copy(update={"subjects": subjects})
 

@@ -22,8 +22,9 @@ from trajmix.errors import TrajmixError
 from trajmix.inference.criteria import PENALTIES
 from trajmix.model.specification import Specification
 from trajmix.study.faults import Faults, Section, unknown
-from trajmix.study.population import Draws, Population
+from trajmix.study.population import Population
 from trajmix.study.setting import Setting, read_setting
+from trajmix.study.source import Draws
 
 MAX_DESIGN_BYTES = 1_000_000
 MAX_SETTINGS = 500
@@ -89,7 +90,7 @@ class Design:
         The data depend on neither the number of replicates nor the models and their analysis.
         """
         source = self.settings[setting - 1].source
-        together = self._largest_block(setting) if source.cohort.is_regular else 1
+        together = self._largest_block(setting) if source.is_regular else 1
         for first in block[::together]:
             number, skipped = divmod(first - 1, together)
             rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(setting, number)))
@@ -102,8 +103,8 @@ class Design:
         return next(self.draws(setting, range(replicate, replicate + 1)))[1].data(0)
 
     def _largest_block(self, setting: int) -> int:
-        cohort = self.settings[setting - 1].source.cohort
-        return min(max(1, BLOCK_ROWS // cohort.rows), LARGEST_BLOCK if cohort.is_regular else IRREGULAR_BLOCK)
+        source = self.settings[setting - 1].source
+        return min(max(1, BLOCK_ROWS // source.cohort.rows), LARGEST_BLOCK if source.is_regular else IRREGULAR_BLOCK)
 
 
 def bundled() -> list[str]:

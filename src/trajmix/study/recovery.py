@@ -14,13 +14,14 @@ from trajmix.data.frames import quoted
 from trajmix.engine.observations import Observations
 from trajmix.errors import TrajmixError
 from trajmix.inference.matching import best_order
+from trajmix.model.dropout import DROPOUT
 from trajmix.model.encoding import Encoding, unobserved
 from trajmix.model.mixture import Mixture
 from trajmix.model.response import Response, Shape
 from trajmix.model.sample import Sample
 from trajmix.model.tables import shares
 from trajmix.quantity import PROBABILITY, Quantity
-from trajmix.study.population import Source
+from trajmix.study.source import Source
 from trajmix.study.stated import COVARIANCE_PARTS
 
 MEAN_TIMES = 12  # the most times at which class means are recorded
@@ -130,6 +131,8 @@ class Truth:
         """
         comparable, unknown = _comparable_parts(self.population, fitted), np.full(len(quantities[0].value), np.nan)
         values = {key: own for key, own in self.values.items() if comparable.get(key[0], comparable["family"])}
+        if not _same_columns(_hazard(self.population), _hazard(fitted)):
+            values = {key: own for key, own in values.items() if not key[1].startswith(f"{DROPOUT}: ")}
         return np.array([values.get((one.part, one.name), unknown) for one in quantities])
 
     def order(self, quantities: Sequence[Quantity], agreement: Array) -> Index:
@@ -161,6 +164,12 @@ def _comparable_parts(true: Encoding, fitted: Encoding) -> dict[str, bool]:
     membership = _same_columns([true.membership.coding], [fitted.membership.coding])
     parts = {"proportion": True, "membership": membership, "mean": means, "family": family}
     return parts | dict.fromkeys(["curve", "common"], curves) | dict.fromkeys(COVARIANCE_PARTS, sources)
+
+
+def _hazard(encoding: Encoding) -> list[Coding]:
+    """The terms of its model for dropout."""
+    shapes = (one.shape for one in encoding.responses if one.shape.model not in encoding.model.measured)
+    return [coding for shape in shapes for coding in shape.curves.codings]
 
 
 def _same_sources_of_variance(first: Shape, second: Shape) -> bool:

@@ -21,9 +21,9 @@ from trajmix.model.sample import Sample
 from trajmix.model.specification import Specification
 from trajmix.model.tables import intervals
 from trajmix.study.design import Design
-from trajmix.study.population import Draws
 from trajmix.study.recovery import Estimands, Truth
 from trajmix.study.setting import Analysis, Candidate
+from trajmix.study.source import Draws
 
 OK, UNCONVERGED, COLLAPSED, NOT_COMPUTED = "ok", "not converged", "collapsed", "the likelihood could not be computed"
 

@@ -22,8 +22,9 @@ from trajmix.model.saving import load
 from trajmix.model.specification import Specification
 from trajmix.study.cohort import MAX_SIMULATED_ROWS, Cohort
 from trajmix.study.faults import Faults, Section
-from trajmix.study.population import Population, Source, read_proportions
+from trajmix.study.population import Population, read_proportions
 from trajmix.study.recovery import Truth
+from trajmix.study.source import Source
 
 MAX_STARTS = 2000
 TRIAL_SUBJECTS = 1000

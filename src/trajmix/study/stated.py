@@ -5,7 +5,7 @@ correlation pattern needs nothing here, and a covariance that is not positive de
 """
 
 from collections.abc import Callable, Iterator, Mapping
-from itertools import combinations
+from itertools import combinations, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from trajmix.data.frames import quoted
 from trajmix.errors import TrajmixError
 from trajmix.model.encoding import Encoding
 from trajmix.model.mixture import Mixture
+from trajmix.model.specification import Specification
 from trajmix.quantity import CORRELATION
 from trajmix.study.faults import Faults, unknown
 
@@ -42,7 +43,7 @@ def solve(encoding: Encoding, start: Array, classes: int, parameters: Mapping[st
     """The mixture with these parameters. `start` (size,) holds one class's local parameters, at any regular point."""
     system, faults, claims = _System(encoding, start, classes), Faults(), []
     named: set[int] = set()
-    for key, outcome, name, value in _entries(parameters, [one.outcome for one in encoding.model.outcomes]):
+    for key, outcome, name, value in _entries(parameters, encoding.model):
         with faults.under(key):
             which, convert = system.look_up(outcome, name)
             if twice := named & set(which):
@@ -50,7 +51,9 @@ def solve(encoding: Encoding, start: Array, classes: int, parameters: Mapping[st
             named |= set(which)
             claims.append(system.checked(Claim(key, which, convert(value))))
     if missing := system.undetermined(sorted(named)):
-        faults.add("", f"No value is given for {quoted(system.names(missing), 12)}.")
+        for outcome, lacking in groupby(missing, lambda index: system.outcomes[index]):
+            table = "" if outcome is None or [outcome] == [one.outcome for one in encoding.model.measured] else outcome
+            faults.add(table, f"No value is given for {quoted(system.names(list(lacking)), 12)}.")
     theta, unmet = system.solve(claims)
     for claim in unmet:
         # A matrix has been found positive definite already: it fails only if the model ties its entries.
@@ -60,13 +63,14 @@ def solve(encoding: Encoding, start: Array, classes: int, parameters: Mapping[st
     return Mixture(encoding, theta, system.mixture.order, system.mixture.labels)
 
 
-def _entries(parameters: Mapping[str, Any], outcomes: list[str]) -> Iterator[tuple[str, str | None, str, Any]]:
-    """With several outcomes, each has a table of its own."""
+def _entries(parameters: Mapping[str, Any], model: Specification) -> Iterator[tuple[str, str | None, str, Any]]:
+    """With several outcomes, each has a table of its own, as dropout always has."""
+    outcomes = [one.outcome for one in model.outcomes]
     for name, value in parameters.items():
         if name in outcomes and isinstance(value, Mapping):
             yield from ((f"{name}.{inner}", name, inner, own) for inner, own in value.items())
         else:
-            yield name, outcomes[0] if len(outcomes) == 1 else None, name, value
+            yield name, outcomes[0] if len(model.measured) == 1 else None, name, value
 
 
 class _System:
