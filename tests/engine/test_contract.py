@@ -126,6 +126,21 @@ def test_density_gradient_and_count(structure, design, monkeypatch):
         assert likelihood(theta, owner, rough=True).loglik == pytest.approx(found.loglik, abs=1e-3)
 
 
+@pytest.mark.parametrize("structure", ["ar1 nugget", "by wave slope", "exponential slope"])
+@pytest.mark.parametrize("design", ["complete", "own times"])
+def test_a_variance_far_out_on_its_boundary_costs_few_digits(structure, design, monkeypatch):
+    model, data, _ = build(structure, design)
+    sample, owner = model.sample(data), np.zeros(1, int)
+    tying = sample.encoding.tying(K)
+    for place in np.flatnonzero(np.array(sample.problem.terms[0].density.parts) == "variance")[:2]:
+        local = tying.local(somewhere(sample, 1))
+        local[..., sample.problem.terms[0].curve_size + place] = -50
+        theta = tying.free(local)
+        expected = logsumexp(oracle.joint(model, reported(sample, theta[0]), data), axis=1).sum() - sample.jacobian
+        for likelihood in in_each_layout(sample.problem, monkeypatch):
+            assert likelihood(theta, owner).loglik[0] == pytest.approx(expected, abs=0.01)
+
+
 @pytest.mark.parametrize(
     "structure", ["independent", "cs by class", "slope", "exponential slope", "ar1", "toeplitz dose"]
 )

@@ -114,6 +114,7 @@ def test_the_finding_states_the_classes_as_they_were_simulated(awkward, cohort):
     ("means", "expected"),
     [
         ([0, 5, 9], "rises from 0.0 at t 0 to 9.0 at t 2"),
+        ([5, 1, 9, 0.9], "falls from 5.0 at t 0 to 1.0 at t 1, then rises to 9.0 at t 2, then falls to 0.9 at t 3"),
         ([5, 0, 4], "falls from 5.0 at t 0 to 0.0 at t 1, then rises to 4.0 at t 2"),
         ([9, 1, 0], "falls from 9.0 at t 0 to 0.0 at t 2, mostly by t 1"),
         ([0, 1, 9], "rises from 0.0 at t 0 to 9.0 at t 2, mostly after t 1"),
@@ -121,7 +122,7 @@ def test_the_finding_states_the_classes_as_they_were_simulated(awkward, cohort):
     ],
 )
 def test_curves_in_words(means, expected):
-    data = np.array(means) + np.array([[-2, 2, -2], [2, -2, 2]] * 5)
+    data = np.array(means) + 2 * (-1) ** np.add.outer(np.arange(1, 11), np.arange(len(means)))
     fit = tm.lca("y", id="id", time="t").fit(data, 1)
     assert describe.courses(fit, Visits(fit)) == [expected]
 

@@ -34,6 +34,11 @@ def test_uneven_waves_add_the_exponential_and_few_subjects_lose_the_unstructured
     assert correlations(defaults(cohort(0, 40), "time")) == {"independent", "cs", "ar1", "exponential", "toeplitz"}
 
 
+@pytest.mark.parametrize(("waves", "richest"), [(9, "free means"), (15, "free means"), (16, "spline (8 df)")])
+def test_many_waves_have_a_flexible_curve(waves, richest):
+    assert defaults(cohort(0, 20, waves))[-1].curve == richest
+
+
 def test_own_times_need_no_waves():
     found = defaults(cohort(0, own_times=True), "time")
     assert correlations(found) == {"independent", "cs", "exponential"}

@@ -76,3 +76,21 @@ def test_clusters_are_drawn_whole_and_frequencies_as_people():
     assert (weights.sum(axis=(1, 2)) == 12).all()
     weights = resampling_weights(SamplingDesign(frequency=np.array([100.0, 300])), 2, 2000, rng)
     assert weights[:, 0].std() == pytest.approx(np.sqrt(400 * 0.25 * 0.75), rel=0.1)
+
+
+def test_a_curve_that_misses_the_means_is_flagged():
+    data = lines(np.zeros(300))
+    bent = data.assign(y=data["y"] + (data["time"] == 2))
+    (flag,) = tm.class_doubts(MODEL.fit(bent, 1))
+    assert flag.code == "poor curve"
+    missed = (bent["y"] - np.polyval(np.polyfit(bent["time"], bent["y"], 1), bent["time"]))[bent["time"] == 2]
+    shift = missed.mean() / missed.std(ddof=0)
+    assert flag.message.startswith(f'At time 2, the observed mean of "y" lies {shift:.1f} standard deviations above')
+    assert tm.class_doubts(tm.lca("y", id="id", time="time").fit(bent, 1)) == ()
+
+
+def test_means_that_dropout_has_moved_are_no_fault_of_the_curve():
+    data = lines(np.random.default_rng(0).normal(0, 2, 3000))
+    stayed = data[data.groupby("id")["y"].cummax().groupby(data["id"]).shift(fill_value=-9) < 1]
+    assert stayed.loc[stayed["time"] == 4, "y"].mean() < -1
+    assert tm.class_doubts(MODEL.replace(random="1").fit(stayed, 1)) == ()

@@ -14,7 +14,9 @@ def lines(loglik, shares, covariance=2, subjects=300, degenerate=False):
     """Straight-line classes with this many covariance parameters."""
     parameters = 3 * len(shares) - 1 + covariance
     criteria = {"bic": -2 * loglik + parameters * log(subjects)}
-    return Measures(loglik, parameters, 3 * len(shares) - 3, 1.0, subjects, tuple(shares), criteria, degenerate)
+    return Measures(
+        loglik, parameters, 3 * len(shares) - 3, 1.0, subjects, 5 * subjects, tuple(shares), criteria, degenerate
+    )
 
 
 def equal(classes):
@@ -25,14 +27,14 @@ def choice(fits, **settings):
     return Rule(**settings).informed_by(fits).choose(fits)
 
 
-def test_one_class_scores_its_bic():
+def test_one_class_scores_its_bic_with_the_charge_of_aicc():
     fit = lines(-1000, [1])
-    assert Rule().score(fit) == pytest.approx(fit.criteria["bic"])
+    assert Rule().score(fit) == pytest.approx(fit.criteria["bic"] + 2 * 4 * 5 / (1500 - 5))
 
 
 @pytest.mark.parametrize(("subjects", "light"), [(300, 3), (2000, log(2002 / 24))])
 def test_score_is_as_documented(subjects, light):
-    expected = 2000 + 4 * log(subjects) + 6 * light + 8 - 2 * log(3 * 0.1)
+    expected = 2000 + 4 * log(subjects) + 6 * light + 8 - 2 * log(3 * 0.1) + 2 * 10 * 11 / (5 * subjects - 11)
     assert Rule().score(lines(-1000, [0.6, 0.3, 0.1], subjects=subjects)) == pytest.approx(expected)
 
 
@@ -59,6 +61,17 @@ def test_a_stray_class_is_set_aside_unless_proper_ones_would_go_with_it():
     assert choice([two, lines(100, equal(3)), stray]) == 1
     assert choice([two, lines(100, [0.5, 0.495, 0.005]), stray]) == 2
     assert choice([two, lines(100, [0.65, 0.33, 0.02]), stray]) == 2
+
+
+def test_without_the_stray_class_fewer_classes_may_win_but_more_may_not():
+    stray, three = lines(300, [0.33, 0.33, 0.335, 0.005]), lines(100, equal(3))
+    assert choice([lines(150, equal(2)), three, stray]) == 0
+    assert choice([lines(200, equal(4)), three, stray]) == 1
+
+
+@pytest.mark.parametrize("sizes", [[1, 1, 2, 4], [2, 2, 2, 2], [1, 7]])
+def test_pairs_and_single_subjects_are_no_classes_however_small_the_sample(sizes):
+    assert choice([lines(0, [1], subjects=8), lines(100, np.divide(sizes, 8), subjects=8)]) == 0
 
 
 def test_min_share_is_firm():

@@ -14,6 +14,8 @@ from trajmix.quantity import POSITIVE, Quantity
 
 NEGLIGIBLE = 1e-4  # of the variance within a class
 VANISHED = 1e-10  # on the standardised outcome
+# A variance on its boundary drifts towards zero. Beside larger ones, it would then leave no digits in a recursion.
+LEAST_LOG_VARIANCE = -26.0
 
 
 class Pieces(NamedTuple):
@@ -53,8 +55,9 @@ class Covariance:
 
     def cut(self, theta: Array) -> Pieces:
         variances, nugget, random = self.variances, self.residual_size - self.nugget, self.residual_size
+        logs = np.maximum(theta, LEAST_LOG_VARIANCE)
         return Pieces(
-            theta[..., :variances], theta[..., variances:nugget], theta[..., nugget:random], theta[..., random:]
+            logs[..., :variances], theta[..., variances:nugget], logs[..., nugget:random], theta[..., random:]
         )
 
     def initial(self, variance: float) -> Array:

@@ -91,9 +91,11 @@ class Subjects:
 
     def require_every_class(self, method: str) -> None:
         if (sizes := self.sizes(method)).min() < FEWEST:
+            gaps = len(self.copies) < self.fit.sample.problem.subjects
+            having = f" with a value for {quoted(self.frame.columns)}" * gaps
             raise TrajmixError(
-                f"Class {self.fit.mixture.labels[sizes.argmin()]} has hardly any subject with a value for "
-                f"{quoted(self.frame.columns)}, so it cannot be compared. Check for gaps, or use fewer classes."
+                f"Class {self.fit.mixture.labels[sizes.argmin()]} has hardly any subject{having}, so it cannot be "
+                f"compared. {'Check for gaps, or use' if gaps else 'Use'} fewer classes."
             )
 
     def step(self, method: str, parts: Sequence[Part], se: str) -> LaterStep:

@@ -95,7 +95,9 @@ def reaching(response: NormalResponse, frame: pd.DataFrame) -> NormalResponse:
         if regular and unknown[0] > schedule.waves[-1] and positions[-1] < MAX_LAG:
             longer = replace(schedule, waves=tuple(waves.tolist()), positions=tuple(map(round, positions)))
             return replace(response, shape=replace(shape, schedule=longer))
+    changes = ['correlation="exponential" or random effects'] * covariance.pattern.needs_waves
+    changes += ['variance="constant"'] * covariance.by_wave
     raise TrajmixError(
         f'"{column}" = {unknown[0]:g} is not a wave of the fitted model ({", ".join(schedule.labels[:30])}), and its '
-        'covariance is defined at the waves. Forecast at those, or fit correlation="exponential" or random effects.'
+        f"covariance is defined at the waves. Forecast at those, or fit {', with '.join(changes)}."
     )

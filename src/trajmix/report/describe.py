@@ -36,6 +36,7 @@ PARTS = {
 }
 MOSTLY = 0.75
 STEADY = 0.05  # the most that a category's probability may change and be said to change little
+MOST_TURNS = 3
 SLIGHT = 0.1  # of the standard deviation within classes: a smaller change is not called one
 
 
@@ -182,16 +183,23 @@ def _course(curve: pd.DataFrame, visits: Visits, place: int) -> str:
         return f"is {point(0)}"
     if np.ptp(values) < slight:
         return f"changes little, from {point(0)} to {point(-1)}"
-    ends = values[[0, -1]]
-    turns = [int(values.argmax())] * bool(values.max() > ends.max() + 2 * slight)
-    turns += [int(values.argmin())] * bool(values.min() < ends.min() - 2 * slight)
-    stops = [0, *sorted(turns), len(values) - 1]
+    stops = _stops(values, 2 * slight)
     verbs = ["rises" if change > 0 else "falls" for change in np.diff(values[stops])]
     later = [f"{verb} to {point(stop)}" for verb, stop in zip(verbs[1:], stops[2:], strict=True)]
     story = ", then ".join([f"{verbs[0]} from {point(0)} to {point(stops[1])}", *later])
     if visits.could_be_chance(place, times[stops]):
         return f"{story}, which could be chance"
-    return story if turns or abs(ends[1] - ends[0]) < 2 * slight else story + _pace(times, values, visits)
+    return story if later or abs(values[-1] - values[0]) < 2 * slight else story + _pace(times, values, visits)
+
+
+def _stops(values: Array, least: float) -> list[int]:
+    """The ends, and the main turns between them. The smallest swing is smoothed away until all are worth telling."""
+    rising = np.diff(values) > 0
+    stops = [0, *(1 + np.flatnonzero(rising[1:] != rising[:-1])).tolist(), len(values) - 1]
+    while len(stops) > 2 and ((swings := np.abs(np.diff(values[stops]))).min() <= least or len(stops) > 2 + MOST_TURNS):
+        smallest = int(swings.argmin())
+        del stops[max(smallest, 1) : min(smallest + 2, len(stops) - 1)]
+    return stops
 
 
 def _pace(times: Array, values: Array, visits: Visits) -> str:

@@ -109,6 +109,7 @@ def _summarise(sample: Sample, solution: Solution, thorough: bool) -> Found:
         _class_parameters(sample.problem, fit.classes),
         charged / fit.n_parameters,
         fit.n_subjects,
+        fit.n_observations,
         tuple(classification.shares.tolist()),
         criteria,
         fit.degenerate,

@@ -24,7 +24,7 @@ Settings = Mapping[str, Any]
 
 DEPENDENCE = frozenset({"correlation", "nugget", "random"})
 SPREAD = frozenset({"variance", "by_class"})
-MOST_FREE_MEANS = 8
+MOST_FREE_MEANS = 15
 MOST_PATTERN_WAVES = 12  # beyond this, a parameter for each wave or lag is too many to earn its keep
 SUBJECTS_PER_COVARIANCE = 5  # for each entry of an unstructured matrix
 
@@ -113,7 +113,7 @@ def _curves(base: Model, coverage: Coverage) -> Iterator[tuple[str, str]]:
     if coverage.times >= 3:
         yield "quadratic", polynomial(base.time, 2)
     free = 4 <= coverage.times == coverage.waves <= MOST_FREE_MEANS
-    for df, times, visits in (3, 4 + free, 1), (5, MOST_FREE_MEANS + 1, 6), (8, 20, 12):
+    for df, times, visits in (3, 4 + free, 1), (5, 9, 6), (8, MOST_FREE_MEANS + 1, 12):
         if coverage.times >= times and coverage.visits >= visits:
             yield f"spline ({df} df)", f"1 + ns({quote(base.time)}, df={df})"
     if free:

@@ -8,6 +8,7 @@ import numpy as np
 
 from trajmix.arrays import Array
 from trajmix.data.panel import Panel
+from trajmix.engine.search import SAME_OPTIMUM
 from trajmix.errors import TrajmixError
 from trajmix.parallel import Failure
 from trajmix.selection.attempts import Found, Job
@@ -43,6 +44,7 @@ class Exploration:
     errors: dict[Key, str] = field(default_factory=dict)
     reached: dict[int, int] = field(default_factory=dict)  # the most classes that each candidate has been given
     breakthroughs: set[Key] = field(default_factory=set)  # new optima that the neighbours have yet to try
+    improved: set[Key] = field(default_factory=set)  # fits that were bettered since the larger ones grew from them
 
     def __post_init__(self) -> None:
         self.rule = self.plan.rule  # as informed by the fits so far
@@ -98,6 +100,8 @@ class Exploration:
             gain = np.inf if old is None else result.measures.loglik - old.measures.loglik
             if job.thorough and gain > BREAKTHROUGH:
                 self.breakthroughs.add(key)
-            if job.thorough or gain > 0.01:
+            if old is not None and gain > SAME_OPTIMUM:
+                self.improved.add(key)
+            if job.thorough or gain > SAME_OPTIMUM:
                 self.found[key] = result
         self.rule = self.plan.rule.informed_by(self.measures)

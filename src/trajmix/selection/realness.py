@@ -14,6 +14,7 @@ from trajmix.model.fit import Fit
 from trajmix.model.flags import EMPTY, Flag
 from trajmix.model.normal_response import NormalResponse
 from trajmix.model.residual_check import as_number, measured_outcomes, normal_values
+from trajmix.selection.misfit import misfit
 
 TINY_SHARE, TINY_SIZE = 0.05, 10
 FEW = 5  # members, whom the message names
@@ -27,8 +28,8 @@ APART = 5.0  # standard deviations; classes this far from each other are no slic
 
 
 def class_doubts(fit: Fit) -> tuple[Flag, ...]:
-    """Tiny, near-duplicate or parallel classes, and outliers or skew that could explain them, each with a sentence."""
-    shapes = [flag for number in measured_outcomes(fit) for flag in _not_normal(fit, number)]
+    """Tiny, near-duplicate or parallel classes, and outliers, skew or a poor curve that could explain them."""
+    shapes = [flag for number in measured_outcomes(fit) for flag in (*_not_normal(fit, number), *misfit(fit, number))]
     if fit.classes == 1:
         return tuple(shapes)
     return (*_tiny(fit), *_near_duplicates(fit), *_slices(fit), *shapes)

@@ -70,9 +70,10 @@ def _other_counts(selection: "Selection") -> Iterator[str]:
         "fewer classes": [key for key in found if key.classes < count],
         "more classes": [key for key in found if key.classes > count],
     }
-    rivals = {rival: side for side, keys in sides.items() if (rival := _rival(selection, keys)) and rival[1] >= 0}
+    rivals = {rival: side for side, keys in sides.items() if (rival := _rival(selection, keys))}
     for (key, gap), side in rivals.items():
-        yield f"The best fit with {side} is {gap:.1f} points behind: {selection.describe(key)}."
+        verdict = f"{abs(gap):.1f} points {'behind' if gap > -TIE else 'ahead'}"
+        yield f"The best fit with {side} is {verdict}: {selection.describe(key)}."
 
 
 def _bic(selection: "Selection") -> Iterator[str]:
@@ -138,10 +139,13 @@ def doubts(selection: "Selection") -> Iterator[str]:
             "A criterion that keeps asking for classes often points to a skewed outcome or an unsuitable family."
         )
     rival = _rival(selection, [one for one in exploration.found if one.classes != key.classes])
-    if rival is not None and 0 <= rival[1] < NEAR:
+    if rival is not None and rival[1] < NEAR:
+        standing = f"only {abs(rival[1]):.1f} points behind"
+        if rival[1] <= -TIE:
+            standing = f"{-rival[1]:.1f} points ahead, but a better fit still puts that gain down to a few outliers"
         yield (
-            f"The number of classes is a close call: {selection.describe(rival[0])} is only {rival[1]:.1f} points "
-            "behind. Look at both, and let their meaning decide."
+            f"The number of classes is a close call: {selection.describe(rival[0])} is {standing}. Look at both, and "
+            "let their meaning decide."
         )
     yield from _skipped(selection)
     yield from _untried(selection)
@@ -188,8 +192,9 @@ def _set_aside(selection: "Selection") -> Iterator[str]:
         return
     measures, lead = exploration.found[top].measures, exploration.score(key) - exploration.score(top)
     start = f"A fit with {selection.describe(top)} is {lead:.1f} points ahead, but was set aside:"
-    if measures.degenerate:
-        yield f"{start} it is degenerate ({', '.join(exploration.found[top].flags)})."
+    if measures.degenerate:  # its lead means nothing
+        flags = ", ".join(exploration.found[top].flags)
+        yield f"A fit with {selection.describe(top)} scores better, but was set aside: it is degenerate ({flags})."
     elif not exploration.plan.rule.admits(measures):
         yield f"{start} its smallest class has only {min(measures.shares):.1%} of the subjects."
     else:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import log
+from statistics import median
 from typing import NamedTuple, Self
 
 from trajmix.arguments import require_choice
@@ -13,7 +14,7 @@ CRITERIA = ("default", *PENALTIES, "icl")
 EASED = 3  # parameters of a further class that pay ABIC's charge: as many as a share, a level and a slope
 LEAST_CHARGE = 3.0  # for each of those; ABIC's own charge falls towards zero in small samples
 HURDLE = 8.0  # for having classes at all; with it a second class costs about what BIC charges
-FEWEST_MEMBERS = 5.0
+FEWEST_MEMBERS = 3.0, 5.0  # of a class that is no stray: a tenth of the subjects, within these bounds
 SAME_SHARE = 0.15
 TIE = 0.02  # scores this close are equal, and the model listed first is preferred
 
@@ -26,6 +27,7 @@ class Measures(NamedTuple):
     class_parameters: int  # of the curves and shares of the classes after the first
     design_effect: float  # by how much weights and clusters multiply every penalty
     subjects: int
+    observations: int
     shares: tuple[float, ...]
     criteria: Mapping[str, float]
     degenerate: bool
@@ -37,7 +39,7 @@ class Measures(NamedTuple):
     @property
     def proper_shares(self) -> list[float]:
         """In order of size, without the stray classes: those of a few subjects, which are outliers and not groups."""
-        fewest = min(FEWEST_MEMBERS, self.subjects / 10)
+        fewest = median([*FEWEST_MEMBERS, self.subjects / 10])
         return sorted(share for share in self.shares if share * self.subjects >= fewest - 0.5)
 
     @property
@@ -49,7 +51,7 @@ class Measures(NamedTuple):
         mine, theirs = self.proper_shares, other.proper_shares
         if not len(mine) == len(theirs) == self.classes:
             return False
-        return all(abs(one - two) < SAME_SHARE for one, two in zip(mine, theirs, strict=True))
+        return all(abs(one - two / sum(theirs)) < SAME_SHARE for one, two in zip(mine, theirs, strict=True))
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Rule:
     BIC is right to be strict with covariance parameters, which can imitate classes, and with the claim that there are
     classes at all. It is too strict with one class more, because correlated errors leave little information on it. So
     the default is BIC with that one class made cheaper, and with a charge for a class far smaller than the rest.
+    A tiny sample also needs AICc's charge for parameters that are many beside the observations.
     """
 
     criterion: str = "default"
@@ -82,7 +85,9 @@ class Rule:
         saving = log(fit.subjects) - max(log((fit.subjects + 2) / 24), LEAST_CHARGE)
         eased = min(fit.class_parameters / max(fit.classes - 1, 1), EASED) * (min(fit.classes, self.eased_up_to) - 1)
         lopsided = -2 * log(max(fit.classes * min(fit.shares), 1e-12))
-        return fit.criteria["bic"] + fit.design_effect * (HURDLE * (fit.classes > 1) - saving * eased + lopsided)
+        crowded = 2 * fit.parameters * (fit.parameters + 1) / max(fit.observations - fit.parameters - 1, 1)
+        charges = HURDLE * (fit.classes > 1) - saving * eased + lopsided + crowded
+        return fit.criteria["bic"] + fit.design_effect * charges
 
     def admits(self, fit: Measures) -> bool:
         return not fit.degenerate and min(fit.shares) >= (self.min_share or 0)
@@ -90,13 +95,17 @@ class Rule:
     def choose(self, fits: Sequence[Measures]) -> int | None:
         """The position of the best admissible fit, if there is one.
 
-        The default sets stray classes aside, if some fit has the same proper classes without them.
+        The default sets stray classes aside, if some fit has the same proper classes without them. It then takes the
+        best fit with no more than those, since any further class may be there to hold the same outliers.
         """
         admitted = [place for place, fit in enumerate(fits) if self.admits(fit)]
         best = self._lowest(fits, admitted)
         if best is None or self.criterion != "default" or not fits[best].stray_classes:
             return best
-        return self._lowest(fits, [place for place in admitted if fits[place].tidies(fits[best])] or [best])
+        proper = len(fits[best].proper_shares)
+        tidy = [place for place in admitted if not fits[place].stray_classes and fits[place].classes <= max(proper, 1)]
+        found_again = not proper or any(fits[place].tidies(fits[best]) for place in tidy)
+        return self._lowest(fits, tidy) if tidy and found_again else best
 
     def _lowest(self, fits: Sequence[Measures], places: Sequence[int]) -> int | None:
         scores = {place: self.score(fits[place]) for place in places}

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple
 
+from trajmix.engine.search import SAME_OPTIMUM
 from trajmix.parallel import Workers
 from trajmix.selection.attempts import Donation, Fitter, Job
 from trajmix.selection.candidates import Candidate, Place
@@ -20,6 +21,7 @@ OPENING_CLASSES = 3
 MOST_SHOWN = 8  # classes, for a standard structure that is out of the running
 RIVALS = 3  # how many of the close fits are searched thoroughly
 SYNERGY = 15.0  # in score: changes that cost less than this in all, one at a time, may gain when combined
+MOST_COMBINED = 10  # in a small sample, nearly every change comes close
 USUAL_JOBS = 30
 CURVE, DEPENDENCE, SPREAD = AXES = range(len(Place._fields))
 
@@ -58,6 +60,7 @@ class Walk:
         yield "Adding classes", self._further_fits(self._more_classes(leaders))
         yield "Combining close alternatives", self._first_fits(self._combinations())
         yield "Sharing a new optimum", self._share(leaders)
+        yield "Mending local optima", self._mend()
         yield "Searching the leaders thoroughly", self._thorough(leaders) + self._further_fits(self._shown(leaders))
 
     @property
@@ -106,10 +109,14 @@ class Walk:
         if (best := self.state.best()) is None or (centre := self._candidates[best.candidate].place) is None:
             return
         scores = {self._candidates[key.candidate].place: self.state.score(key) for key in self.state.standings()}
+        costs = {}
         for number, other in enumerate(self._candidates):
-            alone = (centre._replace(**dict([change])) for change in zip(Place._fields, other.place or (), strict=True))
-            if sum(scores.get(place, inf) - self.state.score(best) for place in alone) < SYNERGY:
-                yield _beside(best, number)
+            changes = zip(Place._fields, other.place or centre, strict=True)
+            alone = {centre._replace(**{axis: value}) for axis, value in changes} - {centre}
+            if len(alone) > 1:
+                costs[number] = round(sum(scores.get(one, inf) - self.state.score(best) for one in alone), 2)
+        closest = sorted(costs, key=costs.__getitem__)[:MOST_COMBINED]
+        yield from (_beside(best, number) for number in closest if costs[number] < SYNERGY)
 
     def _more_classes(self, leaders: list[Key]) -> Iterator[Ladder]:
         """Leaders go one class further, and their neighbours keep up. The first goes two, as one more may not help."""
@@ -143,6 +150,17 @@ class Walk:
         around = self._around(leader.candidate) or sorted(self.state.reached)
         fitted = [one for one in around if one != leader.candidate and (one, leader.classes) in self.state.found]
         return [self._job(number, (leader.classes,), leader) for number in fitted]
+
+    def _mend(self) -> list[Job]:
+        """Refit what has fallen below its own model with a class fewer, which a later search has improved."""
+        found, improved = self.state.found, sorted(self.state.improved)
+        self.state.improved.clear()
+        pairs = ((found[key].measures, Key(key.candidate, key.classes + 1)) for key in improved)
+        return [
+            self._job(key.candidate, (key.classes,), None)
+            for smaller, key in pairs
+            if key in found and found[key].measures.loglik < smaller.loglik - SAME_OPTIMUM and not smaller.degenerate
+        ]
 
     def _thorough(self, leaders: list[Key]) -> list[Job]:
         found, best = self.state.found, next(iter(leaders), None)
