@@ -11,6 +11,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_val_predict
 
 import trajmix as tm
+from trajmix.engine import normal
 from trajmix.model import forecast
 
 LINE = tm.Model("y ~ 1 + time", id="id", time="time")
@@ -257,3 +258,25 @@ def test_residuals_of_ongoing_subjects_agree_with_their_forecasts():
     ongoing = fit.residuals(data, ongoing=True)["fitted"]
     np.testing.assert_allclose(ongoing, fit.forecast(data, ongoing=True)["estimate"])
     assert not np.allclose(ongoing, fit.residuals(data)["fitted"])
+
+
+@pytest.mark.parametrize(
+    ("options", "sign"), [({"random": "1 + time"}, 1), ({"correlation": "ar1", "nugget": True}, -1)]
+)
+def test_a_wave_without_variance_of_its_own_changes_nothing_between_layouts(options, sign, monkeypatch):
+    """At the first wave, subjects vary less than the model's other sources imply."""
+    data = cohort(2, 150, classes=1)
+    first, noise = data["wave"] == 0, np.random.default_rng(0).normal(size=len(data))
+    data["y"] = np.where(first, 10 + sign * 0.3 * (data["y"].shift(-1) - 10) + 0.1 * noise, data["y"] + noise)
+    model = LINE.replace(variance="by_time", **options)
+    fit = model.fit(data, 1)
+    variances = fit.variances["estimate"]
+    assert variances.iloc[0] < 1e-5 * variances.iloc[1]
+    assert_conditional_normal(fit, data.query("id < 12"))
+    alone = fit.log_likelihoods(data.query("id == 3"))
+    assert alone.item() == pytest.approx(oracle.loglik(model, fit.parameters, data.query("id == 3")), abs=1e-6)
+    expected = fit.coefficients
+    monkeypatch.setattr(normal, "LAYOUTS", (normal.Visits,))
+    again = model.fit(data, 1)
+    assert again.loglik == pytest.approx(fit.loglik, abs=1e-4)
+    pd.testing.assert_frame_equal(again.coefficients.drop(columns="p"), expected.drop(columns="p"), rtol=0.005)

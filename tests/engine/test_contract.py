@@ -138,7 +138,7 @@ def test_a_variance_far_out_on_its_boundary_costs_few_digits(structure, design, 
         theta = tying.free(local)
         expected = logsumexp(oracle.joint(model, reported(sample, theta[0]), data), axis=1).sum() - sample.jacobian
         for likelihood in in_each_layout(sample.problem, monkeypatch):
-            assert likelihood(theta, owner).loglik[0] == pytest.approx(expected, abs=0.01)
+            assert likelihood(theta, owner).loglik[0] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize(

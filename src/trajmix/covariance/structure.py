@@ -14,8 +14,7 @@ from trajmix.quantity import POSITIVE, Quantity
 
 NEGLIGIBLE = 1e-4  # of the variance within a class
 VANISHED = 1e-10  # on the standardised outcome
-# A variance on its boundary drifts towards zero. Beside larger ones, it would then leave no digits in a recursion.
-LEAST_LOG_VARIANCE = -26.0
+LEAST_SHARE = 1e-8  # of the variance within a class, for one wave's own
 
 
 class Pieces(NamedTuple):
@@ -55,10 +54,19 @@ class Covariance:
 
     def cut(self, theta: Array) -> Pieces:
         variances, nugget, random = self.variances, self.residual_size - self.nugget, self.residual_size
-        logs = np.maximum(theta, LEAST_LOG_VARIANCE)
-        return Pieces(
-            logs[..., :variances], theta[..., variances:nugget], logs[..., nugget:random], theta[..., random:]
+        pieces = Pieces(
+            theta[..., :variances], theta[..., variances:nugget], theta[..., nugget:random], theta[..., random:]
         )
+        if not (self.by_wave and (self.nugget or self.random.count)):
+            return pieces
+        # The other sources let a wave's variance drift to zero, where solving with the errors alone loses all digits.
+        least = np.log(LEAST_SHARE * self._within(pieces))[..., None]
+        return pieces._replace(log_variance=np.maximum(pieces.log_variance, least))
+
+    def _within(self, pieces: Pieces) -> Array:
+        """The variance of a typical visit."""
+        errors = np.exp(pieces.log_variance).mean(axis=-1) + np.exp(pieces.log_nugget).sum(axis=-1)
+        return np.asarray(errors + (self.random.root(pieces.random) ** 2).sum(axis=(-1, -2)))
 
     def initial(self, variance: float) -> Array:
         """Weak correlation, and a total near `variance`."""
@@ -71,9 +79,7 @@ class Covariance:
         """The parameters for an outcome that was divided by `unit`."""
         pieces, (name, factor) = self.cut(theta), self.pattern.variance_unit
         # Classes that lie far apart make every variance small on the outcome's scale, so compare with the class's own.
-        within = np.exp(pieces.log_variance).mean(axis=-1) + np.exp(pieces.log_nugget).sum(axis=-1)
-        within = within + (self.random.root(pieces.random) ** 2).sum(axis=(-1, -2))
-        least = np.clip(NEGLIGIBLE * within, VANISHED, NO_VARIANCE)
+        least = np.clip(NEGLIGIBLE * self._within(pieces), VANISHED, NO_VARIANCE)
 
         def variance(name: str, log_value: Array, factor: float = 1.0) -> Quantity:
             value = np.exp(log_value)

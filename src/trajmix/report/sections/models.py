@@ -17,7 +17,7 @@ from trajmix.selection.table import tried
 
 SCORE = (
     "BIC with a lighter penalty for classes just beyond its own choice, a fixed hurdle for having more than one, "
-    "and a penalty for very unequal class sizes"
+    "and penalties for very unequal class sizes and for many parameters beside few observations"
 )
 
 
