@@ -34,6 +34,21 @@ def test_new_subjects_in_python(fit, file):
         pd.testing.assert_frame_equal(fit.forecast(new, times=[10]), ahead)
 
 
+def test_any_subset_of_the_rows_keeps_the_unit(fit, file):
+    days, early = tm.read(file, **NAMES), "id == 5 and time < 40"
+    expected = fit.predict_proba(WEEKS.query("id == 5 and time < 5"))
+    np.testing.assert_allclose(fit.predict_proba(days.query(early)), expected, atol=1e-8)
+    years = tm.read(file, time_unit="years", **NAMES).query("time < 0.1")
+    assert '"time" is in years' in MODEL.fit(years, 1).summary()
+    assert " is in " not in MODEL.replace(time="visit").fit(days.assign(visit=days["time"]), 1).summary()
+
+
+def test_a_time_column_under_another_name(fit):
+    DATED.rename(columns={"time": "seen"}).to_csv("seen.csv", index=False)
+    assert main(["predict", "model.json", "seen.csv", "--time", "seen", "--time-unit", "days", "--out", "c.csv"]) == 0
+    np.testing.assert_allclose(pd.read_csv("c.csv").select_dtypes(float), fit.predict_proba(WEEKS), atol=1e-6)
+
+
 @pytest.mark.parametrize("further", [[], ["--time-unit", "days"]])
 def test_new_subjects_on_the_command_line(fit, file, further):
     assert main(["predict", "model.json", file, "--out", "classes.csv", *further]) == 0

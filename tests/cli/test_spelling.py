@@ -9,6 +9,7 @@ from trajmix.cli.spelling import as_options
         ('Add nugget=True or random="1 + time".', 'Add --nugget or --random "1 + time".'),
         ('Try by_class=["variance"], or set classes= to more.', 'Try --by-class "variance", or set --classes to more.'),
         ("It cannot support classes=3. Use wave=.", "It cannot support --classes 3. Use --wave."),
+        ('Use method="bch", or kind="categorical".', "Use --distal-method bch, or --distal-categorical."),
         ("A class is below min_share=0.05, so", "A class is below --min-share 0.05, so"),
     ],
 )
@@ -23,6 +24,7 @@ def test_arguments_become_options(python, shell):
         "Use CensoredNormal(lower=0, upper=1).",
         "Choose its family (family= or --family).",
         "Number the waves, as in tm.lca(..., wave=).",
+        "y ~ ns(log(time), df=3)",
         "The response=3 is odd.",
     ],
 )

@@ -94,3 +94,9 @@ def test_means_that_dropout_has_moved_are_no_fault_of_the_curve():
     stayed = data[data.groupby("id")["y"].cummax().groupby(data["id"]).shift(fill_value=-9) < 1]
     assert stayed.loc[stayed["time"] == 4, "y"].mean() < -1
     assert tm.class_doubts(MODEL.replace(random="1").fit(stayed, 1)) == ()
+
+
+def test_a_few_heavy_weights_are_no_evidence_against_the_curve():
+    data = lines(np.zeros(600))
+    data["w"] = np.where(data["id"].isin(data.query("time == 2").nlargest(3, "y")["id"]), 1000, 1)
+    assert tm.class_doubts(MODEL.replace(weights="w").fit(data, 1)) == ()

@@ -108,6 +108,8 @@ def test_a_hazard_is_held_against_the_truth_only_if_it_has_the_same_terms():
     assert bias["same", "dropout: previous"] == pytest.approx([0.8, 0.4])
     assert np.isnan(bias["constant", "dropout: Intercept"]).all()
     assert bias["none", "Intercept"] == pytest.approx([0, 4], abs=1e-6)
+    design["sample"]["missed"] = 0.1
+    assert run(design, replicates=1, n_jobs=1).bias.query("term == 'dropout: previous'")["truth"].isna().all()
 
 
 def test_a_missing_hazard_is_asked_for_by_name():

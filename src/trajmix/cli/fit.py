@@ -1,5 +1,6 @@
 """`trajmix fit`: one model, one number of classes."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from trajmix.cli.after import AFTER, NOTHING_AFTER, AfterOptions, analysis_record, sheets_of
-from trajmix.cli.console import print_json, say
+from trajmix.cli.console import note, print_json, say
 from trajmix.cli.input import INFERRED, Input
 from trajmix.cli.options import MODEL, PLAIN_MODEL, Design, ModelOptions, Output, Search
 from trajmix.cli.spelling import respelt
@@ -132,11 +133,16 @@ def fit(
 
 
 def _read_imputed(files: list[Path], imputation: str | None, data: Input, columns: list[str]) -> object:
+    from trajmix.data.account import ACCOUNT
+    from trajmix.data.read import read
+
     if imputation is None:
         return [data.read(file, columns, outcome=columns[0]) for file in files]
     if len(files) > 1:
         raise TrajmixError("Give the imputations either as files with --imputed, or stacked with --imputation.")
-    stacked = replace(data, duplicates="keep").read(files[0], [*columns, imputation], outcome=columns[0])
+    stacked = read(files[0], **replace(data, duplicates="keep").arguments([*columns, imputation], columns[0]))
+    note(re.sub(r"\n *Kept .* with a repeated subject and time.*", "", stacked.attrs[ACCOUNT]))
+    note(f'  These counts are over all values of "{imputation}". A set numbered 0 is left out if it has gaps.')
     if data.duplicates != "keep" and stacked.duplicated([imputation, data.id_name, data.time_name]).any():
         raise TrajmixError(
             "An imputation has two rows for one subject and time. Settle them, or use --duplicates keep."

@@ -86,7 +86,7 @@ def predict(
 
 def _read(fit: "Fit", file: Path, data: Input) -> "pd.DataFrame":
     """Under the model's own names, and with text kept as text where this file's few values look like numbers."""
-    from trajmix.data.columns import DATES_IN_NO_UNIT
+    from trajmix.data.columns import DATES_IN_NO_UNIT, in_time_unit
     from trajmix.data.times import UNIT
     from trajmix.model.saving import text_columns
 
@@ -103,6 +103,7 @@ def _read(fit: "Fit", file: Path, data: Input) -> "pd.DataFrame":
     frame = data.read(file, None if model.known_class else columns, outcome=model.outcomes[0].needs.outcome[0])
     if UNIT in frame.attrs and data.time_unit is None:
         raise TrajmixError(DATES_IN_NO_UNIT.format(data.time_name))
+    frame = in_time_unit(frame, data.id_name, data.time_name, fit.mixture.encoding.time_unit)  # under the file's names
     return frame.rename(columns={data.id_name: model.id, data.time_name: time})
 
 

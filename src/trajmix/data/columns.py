@@ -44,7 +44,7 @@ def long_columns(
     result = pd.DataFrame({id: ids.array, **columns})
     if KEPT in frame.attrs:
         result.attrs[KEPT] = frame.attrs[KEPT]
-    (clock if clock.unit else Clock.of(frame, clock.values)).mark(result)
+    (clock if clock.unit else Clock.of(frame, time, clock.values)).mark(result, time)
     return result
 
 
@@ -54,11 +54,13 @@ def in_time_unit(frame: pd.DataFrame, id: str, time: str, unit: str | None) -> p
     clock = to_time(column, _column(frame, id), TimeRules(unit or "days"), [])
     if clock.unit and not unit:
         raise TrajmixError(DATES_IN_NO_UNIT.format(time))
-    clock = clock if clock.unit else Clock.of(frame, clock.values)
+    clock = clock if clock.unit else Clock.of(frame, time, clock.values)
     if unit is None or clock.unit is None:
         return frame
     converted = frame.copy(deep=False)
-    converted[column.name] = clock.values if clock.unit == unit else clock.values * SECONDS[clock.unit] / SECONDS[unit]
+    clock = Clock(clock.values if clock.unit == unit else clock.values * SECONDS[clock.unit] / SECONDS[unit], unit)
+    converted[column.name] = clock.values
+    clock.mark(converted, time)
     return converted
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from trajmix.arrays import Array
 from trajmix.data.dates import check_date_codes, looks_like_dates, numeric_dates, parse_dates
@@ -21,6 +22,7 @@ _UNIT_WORDS = {word: unit for unit in SECONDS for word in (unit, unit[:-1])}
 _UNIT_WORDS |= {"min": "minutes", "h": "hours", "hr": "hours", "d": "days", "w": "weeks", "wk": "weeks"}
 _UNIT_WORDS |= {"mo": "months", "y": "years", "yr": "years"}
 UNIT = "trajmix.time_unit"  # the key in DataFrame.attrs
+_EVIDENCE_ROWS = 100_000
 _BASELINE = {"baseline", "base", "bl"}
 # A hyphen that follows a letter joins ("visit-1"); any other is a minus sign ("Week -1").
 _LABEL = re.compile(r"(\D*?)((?:(?<![^\W_])-)?\d+(?:[.,]\d+)?)(\D*)")
@@ -51,21 +53,34 @@ class Clock(NamedTuple):
     unit: str | None = None  # known only if they were dates or durations
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, values: Array) -> "Clock":
-        """With the unit that `mark` left on the frame, unless the latest time shows that the column has changed."""
-        unit, latest = frame.attrs.get(UNIT, (None, None))
-        return cls(values, unit if unit and np.fmax.reduce(values, initial=0) == latest else None)
+    def of(cls, frame: pd.DataFrame, name: str, values: Array) -> "Clock":
+        """With the unit that `mark` left for this column, unless the values have been rescaled since.
 
-    def mark(self, frame: pd.DataFrame) -> None:
+        Any subset of the rows keeps within the latest time, and on the grid, such as whole days, that they had.
+        """
+        if frame.attrs.get(UNIT, {}).get("column") != loose(name):
+            return cls(values)
+        marked = frame.attrs[UNIT]
+        ticks = cls(values, marked["unit"])._some_ticks()
+        kept = np.count_nonzero(ticks % marked["grid"]) <= 0.1 * len(ticks)
+        return cls(values, marked["unit"] if kept and np.fmax.reduce(values, initial=0) <= marked["latest"] else None)
+
+    def mark(self, frame: pd.DataFrame, name: str) -> None:
         if self.unit is not None:
-            frame.attrs[UNIT] = self.unit, float(np.fmax.reduce(self.values, initial=0))
+            grid, latest = int(np.gcd.reduce(self._some_ticks())) or 1, float(np.fmax.reduce(self.values, initial=0))
+            frame.attrs[UNIT] = {"column": loose(name), "unit": self.unit, "grid": grid, "latest": latest}
+
+    def _some_ticks(self) -> NDArray[np.int64]:
+        """Milliseconds, from the first rows that are no baseline."""
+        some = self.values[:_EVIDENCE_ROWS]
+        return np.rint(some[np.abs(some) > 0] * (1e3 * SECONDS[self.unit or "days"])).astype(np.int64)
 
 
 def convert_time(frame: pd.DataFrame, id: str, time: str, rules: TimeRules, notes: list[str]) -> None:
     """`to_time`, in place."""
     clock = to_time(frame[time], frame[id], rules, notes)
     frame[time] = clock.values
-    clock.mark(frame)
+    clock.mark(frame, time)
 
 
 def to_time(column: pd.Series, ids: pd.Series, rules: TimeRules, notes: list[str]) -> Clock:

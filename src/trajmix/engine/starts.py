@@ -9,8 +9,9 @@ from copy import copy
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trajmix.arrays import Array, Index, Mask
+from trajmix.arrays import Array, Index
 from trajmix.engine.layout import owned
 from trajmix.engine.likelihood import Likelihood
 from trajmix.engine.linear import inverse
@@ -22,6 +23,7 @@ Kind = Literal["one class", "given", "subjects", "central", "k-means++", "outlie
 
 OUTLIER_SHARES = 0.02, 0.06, 0.15  # of the largest class
 NO_ROOT, FAR_OUT = 0.003, 5.0  # of a random effect's SD; of a log variance, log odds or other unbounded parameter
+INFLATION_SPREAD = 6.0  # in log odds; a late onset can be told by a steep inflation as well as by the rate
 FARTHEST_CURVE = 4.0  # a one-step estimate overshoots on a log or logit scale, so long ones are damped
 
 
@@ -47,8 +49,7 @@ def one_class_starts(problem: Problem, rng: np.random.Generator | None = None) -
 
 def released(problem: Problem, local: Array) -> Array:
     """`local` drawn back from any boundary. The gradient vanishes there, so more data could not pull it away."""
-    parts = [part for term in problem.terms for part in (*["curve"] * term.curve_size, *term.density.parts)]
-    is_root = np.array([*parts, *["prior"] * problem.membership.shape[1]]) == "random"
+    is_root = _parts(problem) == "random"
     return np.where(is_root & (np.abs(local) < NO_ROOT), 0.1, local.clip(-FAR_OUT, FAR_OUT))
 
 
@@ -174,7 +175,13 @@ def _axes(likelihood: Likelihood) -> Array:
     return axes[lengths > 1e-8]
 
 
-def _spread(problem: Problem) -> Mask:
-    """(size,): the local parameters that belong neither to a curve nor to the prior."""
-    outcomes = [np.arange(term.curve_size + len(term.density.parts)) >= term.curve_size for term in problem.terms]
-    return np.concatenate([*outcomes, np.zeros(problem.membership.shape[1], bool)])
+def _spread(problem: Problem) -> Array:
+    """(size,): how widely to scatter the local parameters that belong neither to a curve nor to the prior."""
+    parts = _parts(problem)
+    return np.where(parts == "inflation", INFLATION_SPREAD, 1.0) * ~np.isin(parts, ["curve", "prior"])
+
+
+def _parts(problem: Problem) -> NDArray[np.str_]:
+    """(size,): what each local parameter belongs to."""
+    parts = [part for term in problem.terms for part in (*["curve"] * term.curve_size, *term.density.parts)]
+    return np.array([*parts, *["prior"] * problem.membership.shape[1]])

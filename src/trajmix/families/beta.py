@@ -53,8 +53,8 @@ class Beta(Pointwise):
     def faults(self, y: Array, given: Array) -> Iterator[Fault]:
         yield Fault(
             (y <= 0) | (y >= 1),
-            "a beta outcome must lie strictly between 0 and 1. Rescale it, or use CensoredNormal(lower=0, upper=1) "
-            "if the bounds do occur.",
+            "a beta outcome must lie strictly between 0 and 1. Rescale it or, if the bounds do occur, use the "
+            "censored_normal family with lower=0 and upper=1.",
         )
 
 

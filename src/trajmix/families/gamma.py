@@ -13,7 +13,9 @@ from trajmix.quantity import POSITIVE, Scale
 
 
 def not_positive(y: Array, family: str) -> Fault:
-    return Fault(y <= 0, f"{family} outcome must be above 0. For a heap at zero, use CensoredNormal(lower=0).")
+    return Fault(
+        y <= 0, f"{family} outcome must be above 0. For a heap at zero, use the censored_normal family with lower=0."
+    )
 
 
 @dataclass(frozen=True)

@@ -40,14 +40,14 @@ class ZeroInflatedPoisson(Counts):
         log_rate, log_odds = self.log_rate(predictors, given), predictors[1]
         rate, zero = np.exp(log_rate), y == 0
         chance, softplus = logistic(log_odds)
-        extra, gain = logistic(log_odds + rate)  # the probability that a zero is an extra one
-        extra = extra * zero
-        at_risk = rate * (1 - extra)
+        # Written so that a huge rate cancels nowhere: a zero then has the probability of an extra one.
+        counted = np.where(zero, expit(-log_odds - rate), 1)  # the probability that it is no extra zero
+        extra, at_risk = 1 - counted, rate * counted
 
         def information() -> Information:
             return {(0, 0): at_risk, (1, 1): chance * (1 - chance)}
 
-        value = y * log_rate - rate + gain * zero - softplus - gammaln(y + 1)
+        value = np.where(zero, np.logaddexp(log_odds, -rate), y * log_rate - rate - gammaln(y + 1)) - softplus
         return LogDensity(
             value, y - at_risk, lambda: at_risk * (1 - rate * extra), lambda: [extra - chance], information
         )

@@ -17,7 +17,7 @@ from trajmix.threads import watched
 Errors = Literal["robust", "observed"]
 
 STEP = 1e-4
-EMPTY_SANDWICH = 1e-3  # of the standard error from the observed information
+EMPTY_SANDWICH = 0.1  # of the standard error from the observed information
 FLAT = 1e-3  # curvature below which a direction has a standard error above 30, on the standardised scales
 
 
@@ -93,7 +93,7 @@ class Uncertainty:
                 ((matrix @ jacobian) * jacobian).sum(axis=0) for matrix in (self.covariance, self.observed)
             )
             undetermined = ((self.flat @ jacobian) ** 2).sum(axis=0) > regular + 1e-8 * (jacobian**2).sum(axis=0)
-            # The sandwich is zero for an estimate that rests on one subject, so there the information stands in.
+            # The sandwich vanishes for an estimate that rests on one subject or event, so the information stands in.
             variance = np.where(variance < EMPTY_SANDWICH**2 * regular, regular, variance)
             return np.where(undetermined, np.nan, np.sqrt(variance.clip(0)))
 

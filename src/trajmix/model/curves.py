@@ -43,7 +43,10 @@ def class_curves(
     found = intervals(fit.uncertainty, lambda theta: list(means(theta).values()), level)
     if isinstance(response, FamilyResponse):
         sizes, estimates = fit.proportions.to_numpy() * fit.n_subjects, means(fit.mixture.theta[None]).values()
-        found = [bounded(numbers, one.scale, sizes, level) for numbers, one in zip(found, estimates, strict=True)]
+        found = [
+            bounded(numbers, one.scale, sizes, level, is_category=len(estimates) > 1)
+            for numbers, one in zip(found, estimates, strict=True)
+        ]
     keys = {"class": fit.mixture.index.repeat(len(grid)), "time": np.tile(grid, fit.classes)}
     tables = [
         pd.DataFrame(

@@ -99,7 +99,7 @@ class Model(Specification):
     def _check_by_class(self) -> None:
         wanted = [part for part in self.by_class if part.startswith("random")]
         if wanted and self.random is None:
-            raise TrajmixError(f'by_class has "{wanted[0]}", but there are no random effects. Add random="1", say.')
+            raise TrajmixError(f'by_class= has "{wanted[0]}", but there are no random effects. Add random="1", say.')
         if len(wanted) > 1:
             raise TrajmixError(
                 '"random" already gives each class its own G, so "random_scale" is not identified. Keep one of them.'
@@ -118,7 +118,7 @@ class Model(Specification):
         if self.variance == "by_time" and not family.has_dispersion:
             raise TrajmixError(f'{subject}, which has no variance parameter. Remove variance="by_time".')
         if absent := [part for part in self.by_class if part not in family.parts and not part.startswith("random")]:
-            raise TrajmixError(f'by_class has "{absent[0]}", but {subject}, which has no such parameter. Remove it.')
+            raise TrajmixError(f'by_class= has "{absent[0]}", but {subject}, which has no such parameter. Remove it.')
 
     @property
     def measured(self) -> tuple["Model", ...]:

@@ -32,7 +32,7 @@ def separated(fit: "Fit") -> Mask:
     return found[:, list(fit.mixture.order)]
 
 
-def bounded(found: Interval, scale: Scale, sizes: Array, level: float) -> Interval:
+def bounded(found: Interval, scale: Scale, sizes: Array, level: float, *, is_category: bool) -> Interval:
     """Fill in the intervals (K, times) of a bounded mean where Wald's do not exist. `sizes` (K,) are the classes'.
 
     At a limit, the interval is the exact one for an event that none of the class's subjects had. Elsewhere, it is
@@ -42,7 +42,8 @@ def bounded(found: Interval, scale: Scale, sizes: Array, level: float) -> Interv
     width = np.where(np.isfinite(highest - lowest), highest - lowest, 1)
     margin = -width * np.expm1(np.log((1 - level) / 2) / sizes[:, None].clip(1))
     low, high = found.estimate - lowest < AT_LIMIT * width, highest - found.estimate < AT_LIMIT * width
-    rounded = (found.se < ROUNDING * np.abs(found.estimate)) & (low | high)  # not a category that a wave lacks, at 0
+    absent = is_category & (found.estimate == 0)  # from this wave, and so rightly certain
+    rounded = (found.se <= ROUNDING * np.abs(found.estimate)) & (low | high) & ~absent
     missing = rounded | (~np.isfinite(found.lower + found.upper) & (low | high | np.isfinite(highest - lowest)))
     lower = np.where(high, np.minimum(highest - margin, found.estimate), lowest)
     upper = np.where(low, np.maximum(lowest + margin, found.estimate), highest)

@@ -41,8 +41,10 @@ def misfit(fit: Fit, number: int) -> Iterator[Flag]:
         mean = sums(misses) / visits
         shift = mean / np.sqrt(sums(misses**2) / visits - mean**2)
         attendance = (seen / np.append(members.sum(axis=1), members.sum())[:, None]).clip(max=1)
-        excess = np.abs(shift) - np.fmax(_selective(attendance), SLIGHT) - CHANCE / np.sqrt(seen)
-    excess = np.where((seen >= FEWEST) & np.isfinite(excess), excess, 0)
+        sampling = fit.sample.design.sampling
+        effective = seen if sampling is None else seen**2 / sums(first * sampling[rows.subject])  # Kish's size
+        excess = np.abs(shift) - np.fmax(_selective(attendance), SLIGHT) - CHANCE / np.sqrt(effective)
+    excess = np.where((effective >= FEWEST) & np.isfinite(excess), excess, 0)
     if excess.max() > 0:
         place, worst = np.unravel_index(excess.argmax(), excess.shape)
         model, side = response.shape.model, "above" if shift[place, worst] > 0 else "below"

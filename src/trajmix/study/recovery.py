@@ -113,6 +113,8 @@ class Truth:
         true = Estimands(mixture, visits, source.resized(1).problem(source.typical_visits()).membership)
         values = {(one.part, one.name): one.value[:, 0] for one in true(mixture.theta[None])}
         values["proportion", "proportion"] = source.proportions
+        if source.cohort.missed or np.any(source.cohort.dropout):  # a fit takes these absences for dropout too
+            values = _without_hazard(values)
         truth, fitted = cls(values, mixture.encoding, visits, align), Estimands.of(trial, mixture.classes, visits)
         quantities = fitted(fitted.mixture.theta[None])
         known = zip(quantities, truth.of(quantities, trial.encoding), strict=True)
@@ -132,7 +134,7 @@ class Truth:
         comparable, unknown = _comparable_parts(self.population, fitted), np.full(len(quantities[0].value), np.nan)
         values = {key: own for key, own in self.values.items() if comparable.get(key[0], comparable["family"])}
         if not _same_columns(_hazard(self.population), _hazard(fitted)):
-            values = {key: own for key, own in values.items() if not key[1].startswith(f"{DROPOUT}: ")}
+            values = _without_hazard(values)
         return np.array([values.get((one.part, one.name), unknown) for one in quantities])
 
     def order(self, quantities: Sequence[Quantity], agreement: Array) -> Index:
@@ -164,6 +166,10 @@ def _comparable_parts(true: Encoding, fitted: Encoding) -> dict[str, bool]:
     membership = _same_columns([true.membership.coding], [fitted.membership.coding])
     parts = {"proportion": True, "membership": membership, "mean": means, "family": family}
     return parts | dict.fromkeys(["curve", "common"], curves) | dict.fromkeys(COVARIANCE_PARTS, sources)
+
+
+def _without_hazard(values: dict[tuple[str, str], Array]) -> dict[tuple[str, str], Array]:
+    return {(part, term): own for (part, term), own in values.items() if not term.startswith(f"{DROPOUT}: ")}
 
 
 def _hazard(encoding: Encoding) -> list[Coding]:
