@@ -38,12 +38,12 @@ def panel(y):
     return pd.DataFrame({"id": np.arange(len(y)).repeat(6), "time": np.tile(np.arange(6), len(y)), "y": y.ravel()})
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(20))
 def test_a_class_without_events_has_no_highly_significant_slope(seed):
     rng = np.random.default_rng(seed)
     rate = np.exp(0.5 + 0.1 * np.arange(6) + 0.6 * rng.normal(size=(300, 1))) * (rng.random((300, 1)) > 0.35)
     fit = tm.Model("y ~ time", id="id", time="time", family="bernoulli").fit(panel(rng.poisson(rate).clip(0, 1)), 2)
-    assert not fit.coefficients.query("term == 'time'")["p"].iloc[0] < 1e-6
+    assert not fit.coefficients.query("term == 'time'")["p"].iloc[0] < 1e-3
 
 
 def test_a_mean_exactly_on_the_floor_has_an_interval():
