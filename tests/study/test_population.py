@@ -132,3 +132,12 @@ def test_a_fit_is_a_population_with_its_own_class_names():
 def test_a_population_that_cannot_be_is_refused(options, stated, message):
     with pytest.raises(tm.TrajmixError, match=message):
         tm.Population(model(**options), coefficients=LINES, **stated).simulate(100, times=TIMES)
+
+
+def test_a_seed_gives_the_same_data_whichever_eigenvectors_the_machine_finds(monkeypatch):
+    population = tm.Population(
+        tm.Model("y ~ 1", id="id", time="time", correlation="cs"), coefficients=[0], sd=1, correlation=0.5
+    )
+    expected, eigh = population.simulate(20, waves=4), np.linalg.eigh
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrices: (eigh(matrices)[0], -eigh(matrices)[1]))
+    np.testing.assert_allclose(population.simulate(20, waves=4)["y"], expected["y"], atol=1e-6)

@@ -114,6 +114,7 @@ class Normal:
         matrices = Dense(self.covariance, np.zeros(wave.shape), wave, np.empty((1, slots, 0)))(theta)[:, 0]
         values, vectors = np.linalg.eigh(matrices)  # unlike Cholesky, it accepts a fit on the boundary
         errors = rng.standard_normal((*classes.shape, slots))
-        for number, root in enumerate(vectors * np.sqrt(values.clip(0))[:, None]):
+        # The symmetric root is unique. Eigenvectors of equal values are not, and differ between processors.
+        for number, root in enumerate(vectors * np.sqrt(values.clip(0))[:, None] @ vectors.mT):
             errors[classes == number] = errors[classes == number] @ root.T
         return errors[:, observations.subject, observations.wave if on_waves else observations.visit]

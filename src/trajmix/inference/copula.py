@@ -121,7 +121,7 @@ def _root(matrix: Array, attendance: Array) -> Array:
     Weighting by attendance makes the rarely attended waves give way.
     """
     values, vectors = np.linalg.eigh(matrix * np.sqrt(attendance * attendance[:, None]))
-    root = vectors * np.sqrt(values.clip(1e-4 * attendance.min()))
+    root = vectors * np.sqrt(values.clip(1e-4 * attendance.min())) @ vectors.T  # the same on every processor
     return root / np.linalg.norm(root, axis=1, keepdims=True)
 
 
