@@ -21,7 +21,8 @@ def test_skew_correlation_and_visits_are_kept():
     drawn, observed = wide(source.draw(1)), wide(data)
     pd.testing.assert_frame_equal(drawn.isna(), observed.isna())
     np.testing.assert_allclose(drawn.corr("spearman"), observed.corr("spearman"), atol=0.05)
-    np.testing.assert_allclose(drawn.quantile([0.05, 0.5, 0.95]), observed.quantile([0.05, 0.5, 0.95]), rtol=0.07)
+    many = pd.concat(wide(source.draw(seed)) for seed in range(10))  # one draw's tail is as noisy as the data's
+    np.testing.assert_allclose(many.quantile([0.05, 0.5, 0.95]), observed.quantile([0.05, 0.5, 0.95]), rtol=0.07)
     assert abs(drawn.corrwith(observed)).max() < 0.08
     pd.testing.assert_frame_equal(wide(source.draw(1)), drawn)
     assert not wide(source.draw(2)).equals(drawn)

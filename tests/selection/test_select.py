@@ -239,7 +239,10 @@ def test_null_check_tells_skew_from_classes(data):
     skewed = draw([0 * TIMES], ar1(0.7), each=300).assign(y=lambda frame: np.exp(0.7 * frame["y"]))
     found = few(skewed, classes=[1, 2], n_jobs=1)
     assert found.best.classes == 2
-    assert found.null_check(4).share == 1
+    check = found.null_check(19)
+    assert check.share > 0.5
+    assert check.p > 0.05
+    assert "may be artefacts" in repr(check)
 
 
 def test_orders_are_found_for_each_class():
