@@ -40,7 +40,7 @@ def seconds(subjects: int, structure: dict, variant: str) -> float:
     if "by_class" in options and "random" in structure:
         options = {"by_class": [*options["by_class"], "random"]}
     model = tm.Model("y ~ 1 + time", id="id", time="time", **structure, **options)
-    return cpu_seconds(partial(model.fit, cohort(subjects, **shape), 3, starts=20), repeats=3, patience=0.5)[0]
+    return cpu_seconds(partial(model.fit, cohort(subjects, **shape), 3, starts=20), repeats=5, patience=1.5)[0]
 
 
 def main() -> None:
