@@ -127,6 +127,13 @@ def test_curves_in_words(means, expected):
     assert describe.courses(fit, Visits(fit)) == [expected]
 
 
+def test_times_that_were_dates_are_told_in_their_unit():
+    dates = pd.to_datetime(["2020-01-01", "2020-01-15"] * 10)
+    data = pd.DataFrame({"id": np.arange(10).repeat(2), "seen": dates, "y": [1, 8, -1, 10] * 5})
+    fit = tm.lca("y", id="id", time="seen").fit(data, 1)
+    assert describe.courses(fit, Visits(fit)) == ["rises from 0.0 at day 0 to 9.0 at day 14"]
+
+
 def test_a_bend_where_nobody_was_seen_is_not_told():
     data = pd.DataFrame({"id": np.arange(20).repeat(3), "t": [0, 1, 10] * 20})
     data["y"] = np.tile([9.0, 3.0, 2.0], 20) + np.repeat([-2, 2] * 10, 3)

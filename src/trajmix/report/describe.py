@@ -177,7 +177,7 @@ def _course(curve: pd.DataFrame, visits: Visits, place: int) -> str:
     value, when, slight = value_form(visits), time_form(visits), SLIGHT * visits.spread
 
     def point(stop: int) -> str:
-        return f"{value(values[stop])} at {visits.model.time} {when(times[stop])}"
+        return f"{value(values[stop])} at {visits.time_word} {when(times[stop])}"
 
     if len(times) == 1:
         return f"is {point(0)}"
@@ -206,15 +206,15 @@ def _pace(times: Array, values: Array, visits: Visits) -> str:
     """Such as ", mostly by week 3", if three quarters of the change fall in one half of the time."""
     done, middle = (values - values[0]) / (values[-1] - values[0]), (times[0] + times[-1]) / 2
     if (reached := times[done >= MOSTLY][0]) <= middle:
-        return f", mostly by {visits.model.time} {time_form(visits)(reached)}"
+        return f", mostly by {visits.time_word} {time_form(visits)(reached)}"
     begun = times[done <= 1 - MOSTLY][-1]
-    return f", mostly after {visits.model.time} {time_form(visits)(begun)}" if begun >= middle else ""
+    return f", mostly after {visits.time_word} {time_form(visits)(begun)}" if begun >= middle else ""
 
 
 def _commonest(curve: pd.DataFrame, visits: Visits) -> str:
     def top(time: float) -> str:
         row = curve[curve["time"] == time].nlargest(1, "estimate").iloc[0]
-        return f"{row['category']} ({percent(row['estimate'])}) at {visits.model.time} {time_form(visits)(time)}"
+        return f"{row['category']} ({percent(row['estimate'])}) at {visits.time_word} {time_form(visits)(time)}"
 
     steady = curve["time"].nunique() > 1 and curve.groupby("category")["estimate"].agg(np.ptp).max() < STEADY
     ends = dict.fromkeys([curve["time"].min(), curve["time"].max()])

@@ -52,6 +52,12 @@ class Visits:
         return self.model.time if unit is None else f"{self.model.time} ({unit})"
 
     @property
+    def time_word(self) -> str:
+        """For phrases such as "at week 3"."""
+        unit = self.fit.mixture.encoding.time_unit
+        return self.model.time if unit is None else unit.removesuffix("s")
+
+    @property
     def response(self) -> Response:
         return self.fit.mixture.encoding.responses[self.number]
 

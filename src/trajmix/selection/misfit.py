@@ -49,9 +49,10 @@ def misfit(fit: Fit, number: int) -> Iterator[Flag]:
         place, worst = np.unravel_index(excess.argmax(), excess.shape)
         model, side = response.shape.model, "above" if shift[place, worst] > 0 else "below"
         whose = f" in class {fit.mixture.labels[place]}" if 1 < fit.classes > place else ""
+        when = f"{model.time} {np.median(rows.time[period == worst]):.4g}"
         yield Flag(
             "poor curve",
-            f'At {model.time} {np.median(rows.time[period == worst]):g}, the observed mean of "{model.outcome}"{whose} '
+            f'At {when}, the observed mean of "{model.outcome}"{whose} '
             f"lies {abs(shift[place, worst]):.1f} standard deviations {side} the fitted one. The curve does not suit "
             "the data, so its means mislead, and classes may make up for it. Try a more flexible curve, or a "
             "transform of the outcome.",
