@@ -106,7 +106,9 @@ def test_fit_pools_imputations_from_files_or_a_stacked_file(data, capsys):
     records = []
     for files in ["visits.csv", "--imputed", "second.csv"], ["stacked.csv", "--imputation", "imp"]:
         assert main(["fit", *files, *FIT, "--predictors", "age", "--json"]) == 0
-        records.append(json.loads(capsys.readouterr().out))
+        printed = capsys.readouterr()
+        records.append(json.loads(printed.out))
+        assert "repeated subject" not in printed.err
     assert records[0] == records[1]
     assert records[0]["analyses"][0]["coefficients"][1]["fmi"] > 0
     assert main(["fit", "stacked.csv", "--imputation", "imp", *FIT, "--save", "m.json"]) == 2

@@ -12,6 +12,8 @@ from scipy.special import xlogy
 import trajmix as tm
 from trajmix import parallel
 from trajmix.selection.attempts import Fitter
+from trajmix.selection.exploration import Key
+from trajmix.selection.walk import explore
 
 NAMES = {"id": "id", "time": "time"}
 LINES = np.array([[0, 0], [1.5, 1], [6, -0.8]])
@@ -150,6 +152,16 @@ def test_random_slopes_with_serial_errors_and_noise_are_not_taken_for_classes():
     data = pd.DataFrame({"id": np.arange(3000).repeat(7), "time": np.tile(times, 3000), "y": y.ravel()})
     best = tm.select(data, outcome="y", curve="time", classes=[1, 2], by_class=(), **NAMES).best
     assert (best.classes, best.model.structure) == (1, "random 1 + time, AR(1) with nugget")
+
+
+def test_a_fit_that_a_smaller_one_has_overtaken_is_refitted(data):
+    exploration = few(data, classes=[1, 2, 3, 4, 5], variance="constant", n_jobs=1).exploration
+    four, five = Key(0, 4), Key(0, 5)
+    smaller, larger = exploration.found[four].measures, exploration.found[five]
+    exploration.found[five] = larger._replace(measures=larger.measures._replace(loglik=smaller.loglik - 5))
+    exploration.improved.add(four)
+    explore(exploration, parallel.Workers(1))
+    assert exploration.found[five].measures.loglik >= smaller.loglik
 
 
 def test_goes_on_while_the_best_is_at_the_edge():

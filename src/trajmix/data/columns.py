@@ -37,14 +37,14 @@ def long_columns(
     ids = _column(frame, id)
     rows = Rows(frame.index, ids)
     given = {name: _column(frame, name) for name in names}
-    clock = to_time(_column(frame, time), ids, TimeRules(), [])
+    clock = to_time(_column(frame, time), ids, TimeRules(), []).recalled(frame, time)
     columns = {time: clock.values}
     columns |= {name: _values(column, name in numeric, rows) for name, column in given.items()}
     _check(ids, columns, frame, time)
     result = pd.DataFrame({id: ids.array, **columns})
     if KEPT in frame.attrs:
         result.attrs[KEPT] = frame.attrs[KEPT]
-    (clock if clock.unit else Clock.of(frame, time, clock.values)).mark(result, time)
+    clock.mark(result, time)
     return result
 
 
@@ -54,7 +54,7 @@ def in_time_unit(frame: pd.DataFrame, id: str, time: str, unit: str | None) -> p
     clock = to_time(column, _column(frame, id), TimeRules(unit or "days"), [])
     if clock.unit and not unit:
         raise TrajmixError(DATES_IN_NO_UNIT.format(time))
-    clock = clock if clock.unit else Clock.of(frame, time, clock.values)
+    clock = clock.recalled(frame, time)
     if unit is None or clock.unit is None:
         return frame
     converted = frame.copy(deep=False)

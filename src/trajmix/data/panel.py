@@ -84,7 +84,7 @@ def build_panel(
     )
     subjects = pd.DataFrame({name: values.take(order) for name, values in held.items()}, range(len(order)))
     excluded = pd.Series(reasons[~kept], ids[~kept], object, "reason")
-    unit = Clock.of(frame, needs[0].time, frame[needs[0].time].to_numpy()).unit
+    unit = Clock(frame[needs[0].time].to_numpy()).recalled(frame, needs[0].time).unit
     return Panel(ids[order], order.argsort(), subjects, outcomes, excluded, unit)
 
 

@@ -52,18 +52,17 @@ class Clock(NamedTuple):
     values: Array
     unit: str | None = None  # known only if they were dates or durations
 
-    @classmethod
-    def of(cls, frame: pd.DataFrame, name: str, values: Array) -> "Clock":
-        """With the unit that `mark` left for this column, unless the values have been rescaled since.
+    def recalled(self, frame: pd.DataFrame, name: str) -> "Clock":
+        """If it has no unit, with the one that `mark` left for this column, unless it has been rescaled since.
 
         Any subset of the rows keeps within the latest time, and on the grid, such as whole days, that they had.
         """
-        if frame.attrs.get(UNIT, {}).get("column") != loose(name):
-            return cls(values)
+        if self.unit or frame.attrs.get(UNIT, {}).get("column") != loose(name):
+            return self
         marked = frame.attrs[UNIT]
-        ticks = cls(values, marked["unit"])._some_ticks()
-        kept = np.count_nonzero(ticks % marked["grid"]) <= 0.1 * len(ticks)
-        return cls(values, marked["unit"] if kept and np.fmax.reduce(values, initial=0) <= marked["latest"] else None)
+        ticks = (supposed := self._replace(unit=marked["unit"]))._some_ticks()
+        on_grid = np.count_nonzero(ticks % marked["grid"]) <= 0.1 * len(ticks)
+        return supposed if on_grid and np.fmax.reduce(self.values, initial=0) <= marked["latest"] else self
 
     def mark(self, frame: pd.DataFrame, name: str) -> None:
         if self.unit is not None:

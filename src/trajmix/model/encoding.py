@@ -87,6 +87,11 @@ class Encoding:
         outcomes = zip(self.responses, self.model.groups, strict=True)
         return tuple(Term(one.density, one.blocks, frozenset(one.shape.model.by_class), own) for one, own in outcomes)
 
+    @property
+    def measured(self) -> dict[int, Response]:
+        """The responses that are measured, as dropout is not, by their places among the outcomes."""
+        return {number: one for number, one in enumerate(self.responses) if one.shape.model in self.model.measured}
+
     def tying(self, classes: int) -> Tying:
         return tie(self.terms, len(self.membership.names), classes)
 

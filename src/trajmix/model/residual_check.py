@@ -82,7 +82,7 @@ def check_covariance(fit: "Fit") -> CovarianceCheck:
     posterior = likelihood.posterior(theta, owner)[list(fit.mixture.order)]
     test = MomentTest(likelihood.scores(theta, owner), design)
     tests, tables = {}, {}
-    for number in measured_outcomes(fit):
+    for number in fit.mixture.encoding.measured:
         response, rows = fit.mixture.encoding.responses[number], problem.observations[number]
         local = fit.mixture.local(theta[:1])[number]
         name, (residuals, unit) = response.shape.model.outcome, _residuals(response, rows, local, posterior)
@@ -141,11 +141,6 @@ def normal_values(response: NormalResponse, local: Array, rows: Observations) ->
 def mean_numbers(response: Response, local: Array, rows: Observations) -> Array:
     """(K, B, rows): the expectation of `as_number` in each class."""
     return as_number({key: mean.value for key, mean in response.means(local, rows, marginal=True).items()})
-
-
-def measured_outcomes(fit: "Fit") -> list[int]:
-    """The numbers of the outcomes that are in the data, which leaves out a dropout hazard."""
-    return [number for number, outcome in enumerate(fit.model.outcomes) if outcome in fit.model.measured]
 
 
 def as_number(values: Mapping[Hashable, Array]) -> Array:

@@ -13,7 +13,7 @@ from trajmix.inference.visits import time_bins
 from trajmix.model.fit import Fit
 from trajmix.model.flags import EMPTY, Flag
 from trajmix.model.normal_response import NormalResponse
-from trajmix.model.residual_check import as_number, measured_outcomes, normal_values
+from trajmix.model.residual_check import as_number, normal_values
 from trajmix.selection.misfit import misfit
 
 TINY_SHARE, TINY_SIZE = 0.05, 10
@@ -29,7 +29,9 @@ APART = 5.0  # standard deviations; classes this far from each other are no slic
 
 def class_doubts(fit: Fit) -> tuple[Flag, ...]:
     """Tiny, near-duplicate or parallel classes, and outliers, skew or a poor curve that could explain them."""
-    shapes = [flag for number in measured_outcomes(fit) for flag in (*_not_normal(fit, number), *misfit(fit, number))]
+    shapes = [
+        flag for number in fit.mixture.encoding.measured for flag in (*_not_normal(fit, number), *misfit(fit, number))
+    ]
     if fit.classes == 1:
         return tuple(shapes)
     return (*_tiny(fit), *_near_duplicates(fit), *_slices(fit), *shapes)
@@ -80,7 +82,7 @@ def _slices(fit: Fit) -> Iterator[Flag]:
     problem = fit.sample.problem
     some = np.unique(np.linspace(0, problem.subjects - 1, min(problem.subjects, MOST_SUBJECTS)).astype(np.intp))
     members = fit.probabilities[some].T * problem.weights_or_ones[0, some] + 1e-300
-    views = [_compare(fit, number, some, members) for number in measured_outcomes(fit)]
+    views = [_compare(fit, number, some, members) for number in fit.mixture.encoding.measured]
     joined, level = np.all([pairs for pairs, _ in views], axis=0), views[0][1]
     runs: list[list[int]] = []
     for own in np.argsort(level):

@@ -169,6 +169,6 @@ def _check_cohort(source: Source, faults: Faults) -> None:
     with faults.under("sample"):  # a fitted model knows only its own waves and levels
         visits = source.visits(np.random.default_rng(0))
         problem, ids = source.problem(visits), pd.Index(visits[source.model.id].unique())
-        for response, rows in zip(source.measured.values(), problem.observations, strict=True):
+        for response, rows in zip(mixture.encoding.measured.values(), problem.observations, strict=True):
             if response.shape.model.distribution.correlated:
                 response.check(rows, Table(visits, pd.Series(rows.y[0]), rows.curve, rows.counts, ids), fitting=False)

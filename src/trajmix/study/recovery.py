@@ -46,9 +46,7 @@ class Estimands:
     @cached_property
     def _rows(self) -> dict[int, Observations]:
         """By the number of each outcome that is measured, which dropout is not."""
-        encoding = self.mixture.encoding
-        measured = (pair for pair in enumerate(encoding.responses) if pair[1].shape.model in encoding.model.measured)
-        return {number: unobserved(response, self.visits) for number, response in measured}
+        return {number: unobserved(one, self.visits) for number, one in self.mixture.encoding.measured.items()}
 
     def __call__(self, theta: Array, order: Index | None = None) -> list[Quantity]:
         """Values (K, B). `order` (B or 1, K) is the class to put at each place."""
@@ -157,7 +155,7 @@ def _comparable_parts(true: Encoding, fitted: Encoding) -> dict[str, bool]:
     need the same outcome and family.
     """
     theirs = {one.shape.model.outcome: one.shape for one in true.responses}
-    shapes = [one.shape for one in fitted.responses if one.shape.model in fitted.model.measured]
+    shapes = [one.shape for one in fitted.measured.values()]
     pairs = [(own, theirs[own.model.outcome]) for own in shapes if own.model.outcome in theirs]
     means = len(pairs) == len(shapes)
     family = means and all(own.model.distribution == other.model.distribution for own, other in pairs)

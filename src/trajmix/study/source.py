@@ -16,7 +16,6 @@ from trajmix.model.dropout import at_risk
 from trajmix.model.encoding import unobserved
 from trajmix.model.mixture import Mixture
 from trajmix.model.redraw import departures, until
-from trajmix.model.response import Response
 from trajmix.model.simulation import TRUE_CLASS, as_column
 from trajmix.model.specification import Specification
 from trajmix.model.tables import shares
@@ -99,16 +98,10 @@ class Source:
         """Of the measured outcomes. A hazard depends on their values, so it is drawn after them."""
         encoding, waves = self.mixture.encoding, len(self.cohort.schedule)
         counts, design = np.full(self.cohort.subjects, waves), encoding.membership.design(visits.iloc[::waves])
-        observations = tuple(unobserved(encoding.responses[number], visits, counts) for number in self.measured)
+        observations = tuple(unobserved(encoding.responses[number], visits, counts) for number in encoding.measured)
         return Problem(
-            tuple(encoding.terms[number] for number in self.measured), observations, design.values[design.row]
+            tuple(encoding.terms[number] for number in encoding.measured), observations, design.values[design.row]
         )
-
-    @property
-    def measured(self) -> dict[int, Response]:
-        """By their places among the outcomes."""
-        responses = enumerate(self.mixture.encoding.responses)
-        return {number: one for number, one in responses if one.shape.model in self.model.measured}
 
     def draw(self, rng: np.random.Generator, data_sets: int = 1) -> Draws:
         """Several data sets at once only if the source is regular."""
@@ -117,11 +110,11 @@ class Source:
         if self.cohort.sizes == "fixed":
             fixed = np.tile(order[self.cohort.fixed_classes(self.proportions)], (data_sets, 1))
         local = [mixture.tying.local(mixture.theta[None])[:, 0, where] for where in mixture.tying.terms]
-        own = np.concatenate([local[number] for number in (*self.measured, -1)], axis=1)
+        own = np.concatenate([local[number] for number in (*mixture.encoding.measured, -1)], axis=1)
         problem, classes = self.problem(visits).simulate(own, rng, data_sets, fixed)
         places, columns = order.argsort()[classes], {}
         seen = np.ones(len(visits), bool) if self.is_regular else self.cohort.attendance(places[0], rng)
-        for (number, response), rows in zip(self.measured.items(), problem.observations, strict=True):
+        for (number, response), rows in zip(mixture.encoding.measured.items(), problem.observations, strict=True):
             model = response.shape.model
             each = pd.concat([pd.Series(response.decode(y, rows)) for y in rows.y], ignore_index=True)
             name, columns[name] = as_column(model.outcome, each)
